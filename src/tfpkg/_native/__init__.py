@@ -1,0 +1,1 @@
+"""The native libraries: finding them, binding them and owning what they allocate."""

@@ -1,0 +1,1 @@
+static int add_lite_call(PyObject *namespace) { return 0; }

@@ -1,0 +1,162 @@
+"""Where a model's bytes come from.
+
+A source is a path, a buffer (bytes, an mmap, an array), an open binary file, an
+`importlib.resources` object, or `asset://package/path`.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+import sys
+import warnings
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, TypeAlias
+
+from tfpkg.errors import InvalidTypeError, ModelError, ModelNotFoundError
+
+if TYPE_CHECKING:
+    import zipfile
+    from importlib.resources.abc import Traversable
+
+    from typing_extensions import Buffer
+
+Source: TypeAlias = "str | os.PathLike[str] | Buffer | IO[bytes] | Traversable"
+_Place: TypeAlias = "Path | Traversable | memoryview"
+
+__all__ = ["Source"]
+
+_ASSET_SCHEME = "asset://"
+# A mapped file that is overwritten in place kills its reader with SIGBUS, so a file is only
+# mapped where a private copy would cost real memory.
+_MAP_ABOVE = 256 << 20
+_ZIP_LOCAL_HEADER = struct.Struct("<26xHH")  # Ends with the lengths of the name and extra field.
+
+
+def _locate(source: Source) -> _Place:
+    """Reduce any source to an existing file or folder, or to flat bytes."""
+    place: Path | Traversable
+    if isinstance(source, str) and source.startswith(_ASSET_SCHEME):
+        place = _asset(source)
+    elif isinstance(source, str | os.PathLike):
+        place = Path(os.path.abspath(os.path.expanduser(os.fsdecode(source))))
+    elif hasattr(source, "iterdir"):
+        place = source  # type: ignore[assignment]
+    else:
+        return _flat_view(source)
+    try:
+        found = place.exists() if isinstance(place, Path) else place.is_file() or place.is_dir()
+    except OSError as error:
+        raise ModelError(f"cannot read {place}: {error.strerror}") from error
+    if not found:
+        raise ModelNotFoundError(f"there is no file or folder at {place}; check the path")
+    return place
+
+
+def _name(place: _Place) -> str:
+    """What to call a located source in a message."""
+    return f"the {place.nbytes}-byte buffer" if isinstance(place, memoryview) else str(place)
+
+
+def _read(place: _Place, max_bytes: int | None = None, warn_bytes: int | None = None) -> memoryview:
+    """The bytes of a located source. Limits are checked before anything is read or inflated."""
+
+    def admit(size: int) -> None:
+        if max_bytes is not None and size > max_bytes:
+            raise ModelError(
+                f"{_name(place)} holds {size:,} bytes, over the limit of {max_bytes:,}; "
+                "pass a larger max_bytes= to load it"
+            )
+        if warn_bytes is not None and size > warn_bytes:
+            message = f"{_name(place)} holds {size >> 20} MiB; loading it takes several times that"
+            warnings.warn(message, stacklevel=4)
+
+    if isinstance(place, memoryview):
+        admit(place.nbytes)
+        return place
+    if place.is_dir():
+        raise ModelError(f"{place} is a folder, where a model file was expected")
+    try:
+        if isinstance(place, Path):
+            admit(size := place.stat().st_size)
+            return _map(place, 0, size) if size > _MAP_ABOVE else memoryview(place.read_bytes())
+        if member := _zip_member(place):
+            admit(member[1].file_size)
+            return _read_member(*member)
+        admit(len(data := place.read_bytes()))
+    except OSError as error:
+        raise ModelError(f"cannot read {place}: {error.strerror or error}") from error
+    return memoryview(data)
+
+
+def _copy_tree(folder: Traversable, target: Path) -> None:
+    """Copy a folder of resources onto the disk, for a library that only reads real paths."""
+    import shutil
+
+    for entry in folder.iterdir():
+        if entry.name in ("", ".", "..") or Path(entry.name).name != entry.name:
+            raise ModelError(f"{folder} holds an entry named {entry.name!r}; pack it again")
+        if entry.is_dir():
+            (target / entry.name).mkdir()
+            _copy_tree(entry, target / entry.name)
+        else:
+            with entry.open("rb") as reader, open(target / entry.name, "wb") as writer:
+                shutil.copyfileobj(reader, writer)
+
+
+def _asset(url: str) -> Traversable:
+    from importlib.resources import files
+
+    package, _, path = url.removeprefix(_ASSET_SCHEME).partition("/")
+    try:
+        return files(package).joinpath(path)
+    except (ImportError, TypeError, ValueError) as error:
+        raise ModelNotFoundError(
+            f"{url} should be asset://package/path, but {package!r} is no importable package"
+        ) from error
+
+
+def _flat_view(source: object) -> memoryview:
+    try:
+        if hasattr(source, "read") and not isinstance(source, mmap.mmap):
+            source = source.read()
+        view = memoryview(source)  # type: ignore[arg-type]
+    except (TypeError, ValueError) as error:
+        raise InvalidTypeError(
+            "a model source is a path, bytes or another buffer, a file open in binary mode, an "
+            f"importlib.resources object or asset://package/path ({error})"
+        ) from None
+    return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+
+
+def _map(path: str | Path, offset: int, length: int) -> memoryview:
+    slack = offset % mmap.ALLOCATIONGRANULARITY
+    with open(path, "rb") as file:
+        pages = mmap.mmap(
+            file.fileno(), slack + length, offset=offset - slack, access=mmap.ACCESS_READ
+        )
+    return memoryview(pages)[slack:]
+
+
+def _zip_member(place: Traversable) -> tuple[zipfile.ZipFile, zipfile.ZipInfo] | None:
+    module = sys.modules.get("zipfile")  # Not imported, so this cannot be one of its paths.
+    if module and isinstance(place, module.Path):
+        return place.root, place.root.getinfo(place.at)
+    return None
+
+
+def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> memoryview:
+    import zipfile
+    import zlib
+
+    plain = info.compress_type == zipfile.ZIP_STORED and not info.flag_bits & 1  # Bit 0: encrypted.
+    try:
+        if not (plain and info.file_size and archive.filename):
+            return memoryview(archive.read(info))
+        with open(archive.filename, "rb") as file:
+            file.seek(info.header_offset)
+            lengths = _ZIP_LOCAL_HEADER.unpack(file.read(_ZIP_LOCAL_HEADER.size))
+            return _map(archive.filename, file.tell() + sum(lengths), info.file_size)
+    except (zipfile.BadZipFile, zlib.error, struct.error, RuntimeError, ValueError) as error:
+        raise ModelError(f"cannot read {info.filename} in {archive.filename}: {error}") from error

@@ -1,0 +1,80 @@
+"""What tests share that is not a fixture."""
+
+import inspect
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+SHARED_MODELS = Path(os.environ.get("TFPKG_TEST_MODELS", ROOT.parent / "shared" / "models"))
+SKIP_KINDS = ("models", "platform", "oracle", "compiler", "download", "tool", "feature")
+
+
+def skip(kind, why):
+    """Skip in a way that the run can tell from a skip nobody expected."""
+    assert kind in SKIP_KINDS
+    pytest.skip(f"[{kind}] {why}", allow_module_level=True)
+
+
+def download_cache():
+    """A folder that outlives the run, for what tests fetch."""
+    default = Path(tempfile.gettempdir(), "tfpkg-test-downloads")
+    folder = Path(os.environ.get("TFPKG_TEST_CACHE", default))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def run_python(code, *args, env=None, timeout=300, check=True, cwd=None):
+    """Run `code` in a child process. `env` adds to the environment; None removes a variable."""
+    merged = {**os.environ, "PYTHONUTF8": "1", **(env or {})}
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code), *map(str, args)],
+        env={name: str(value) for name, value in merged.items() if value is not None},
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        timeout=timeout,
+        check=False,
+    )
+    if check:
+        assert result.returncode == 0, f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+class Oracle:
+    """Google's packages, in a long-lived process of their own environment."""
+
+    def __init__(self, python):
+        self.python = python
+        self._process = None
+
+    def call(self, function, *args):
+        """Run a function that imports all it needs, and return its result."""
+        if self._process is None or self._process.poll() is not None:
+            self.close()
+            self._process = subprocess.Popen(
+                [self.python, "-I", Path(__file__).with_name("oracle_server.py")],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+        source = textwrap.dedent(inspect.getsource(function))
+        pickle.dump((source, function.__name__, args), self._process.stdin)
+        self._process.stdin.flush()
+        failure, result = pickle.load(self._process.stdout)
+        assert not failure, f"the oracle failed:\n{failure}"
+        return result
+
+    def close(self):
+        if self._process is not None:
+            self._process.kill()
+            self._process.communicate()
