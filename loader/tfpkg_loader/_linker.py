@@ -1,0 +1,10 @@
+"""The operating system's dynamic linker, behind one interface."""
+
+import sys
+
+if sys.platform == "win32":
+    from ._linker_windows import SharedObject, loaded_objects
+else:
+    from ._linker_posix import SharedObject, loaded_objects
+
+__all__ = ["SharedObject", "loaded_objects"]
