@@ -20,7 +20,7 @@ _CAUSES = {
     r"libc\.musl-": "it was built for musl, and this system has glibc",
     r"failed to map segment": "its folder may be mounted noexec, or memory is short",
     r"built for macOS ([\d.]+)": "it needs macOS {0} or later",
-    r"(?i)cannot find .*\b(?:msvcp|vcruntime)\d": "install the Microsoft Visual C++ Redistributable",
+    r"(?i)cannot find .*\b(?:msvcp|vcruntime)\d": "install the Visual C++ Redistributable",
 }
 
 

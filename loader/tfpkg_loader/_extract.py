@@ -100,11 +100,11 @@ def _sweep_cache(root: str, settings: Settings) -> None:
             _remove(path)
 
 
-def _into_fresh_folder(parent: str, source: Traversable, files: Files, settings: Settings) -> str:
-    _folders.check_executable(parent)
+def _into_fresh_folder(root: str, source: Traversable, files: Files, settings: Settings) -> str:
+    _folders.check_executable(root)
     prefix = f"{settings.prefix.lower()}-temp-"
-    _sweep_fresh_folders(parent, prefix)
-    folder = tempfile.mkdtemp(prefix=prefix, dir=parent)
+    _sweep_fresh_folders(root, prefix)
+    folder = tempfile.mkdtemp(prefix=prefix, dir=root)
     try:
         lock = _folders.lock(folder)
         atexit.register(_remove_at_exit, folder, lock, os.getpid())

@@ -21,10 +21,9 @@ def temp_folders() -> list[str]:
 
 def user() -> str:
     """Return what keeps this user's folder apart from another's."""
-    if sys.platform == "win32":
-        return "".join(filter(str.isalnum, os.environ.get("USERNAME", ""))) or "user"
-    else:
+    if sys.platform != "win32":
         return str(os.geteuid())
+    return "".join(filter(str.isalnum, os.environ.get("USERNAME", ""))) or "user"
 
 
 def distrust(folder: str) -> str | None:

@@ -46,7 +46,7 @@ class SharedObject:
         address = self.address(symbol)
         if not address or not _dladdr(address, info):
             return None
-        return self.if_loaded(os.fsdecode(info[0] or b"")) or self
+        return (self.if_loaded(os.fsdecode(info[0])) if info[0] else None) or self
 
 
 def loaded_objects() -> Iterator[SharedObject]:

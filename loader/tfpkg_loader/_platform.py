@@ -50,12 +50,11 @@ class Platform:
 
 def _detect() -> Platform:
     bits = 64 if sys.maxsize > 2**32 else 32
-    if sys.platform == "win32":
-        # platform.machine() names the hardware, even to an x86-64 Python on an Arm machine.
-        return Platform("windows", "arm64" if "(ARM" in sys.version else "amd64", bits)
-    else:
+    if sys.platform != "win32":
         uname = os.uname()  # Rosetta and qemu answer for the process.
         return Platform(uname.sysname, uname.machine, bits)
+    # platform.machine() names the hardware, even to an x86-64 Python on an Arm machine.
+    return Platform("windows", "arm64" if "(ARM" in sys.version else "amd64", bits)
 
 
 HOST = _detect()

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 
 from ._platform import HOST, Platform
@@ -47,14 +47,13 @@ def folders(platform: Platform = HOST) -> list[str]:
     return list(dict.fromkeys(map(os.path.abspath, dict.fromkeys(found))))
 
 
-def find(names: Sequence[str], folders: Sequence[str]) -> Iterator[str]:
-    """Yield each file of one of these names once, from the folders and the linker's cache."""
+def find(names: Sequence[str], folders: Sequence[str]) -> list[str]:
+    """Return each file of one of these names once, from the folders and the linker's cache."""
     paths = [f"{folder}{os.sep}{name}" for folder in folders for name in names]
-    seen = set()
+    found: dict[str, str] = {}
     for path in filter(os.path.lexists, paths + _cached_by_linker(names)):
-        if (real := os.path.realpath(path)) not in seen:
-            seen.add(real)
-            yield path
+        found.setdefault(os.path.realpath(path), path)
+    return list(found.values())
 
 
 def package_folder(name: str) -> str:

@@ -15,10 +15,11 @@ _VERSION_IN_NAME = re.compile(r"\.so\.(\d[\d.]*)$|\.(\d[\d.]*)\.(?:dylib|so)$")
 
 
 class Vetted(NamedTuple):
-    """The files to map, main library last, and whether that one needs libraries that they do not."""
+    """A library that looks right."""
 
-    paths: list[str]
-    has_own_needs: bool
+    paths: list[str]  # The files to map, main library last.
+    version: str  # As far as its file name gives one beyond the major version.
+    has_own_needs: bool  # Whether it needs a library that its companions would not bring along.
 
 
 def vet(spec: Spec, path: str, platform: Platform = HOST) -> Vetted:
@@ -28,7 +29,8 @@ def vet(spec: Spec, path: str, platform: Platform = HOST) -> Vetted:
     with ExitStack() as stack:
         main = stack.enter_context(_headers.read(path, platform))
         check_symbols([spec.probe], main.exports)
-        _check_names(spec, main.soname, os.path.basename(os.path.realpath(path)))
+        version = _named_version(spec, main.soname, os.path.realpath(path))
+        check_version(version, spec.oldest)
         paths = _companions(spec, path, main.needs, platform)
         companions = [_read_companion(stack, companion, platform) for companion in paths]
         linked = [stem for stem in spec.companions if _linked_names(stem, main.needs)]
@@ -38,16 +40,16 @@ def vet(spec: Spec, path: str, platform: Platform = HOST) -> Vetted:
             headers = [main, *companions]
             check_symbols(spec.required, lambda symbol: any(h.exports(symbol) for h in headers))
     covered = {name for companion in companions for name in (companion.soname, *companion.needs)}
-    return Vetted([*paths, path], bool(paths) and not covered.issuperset(main.needs))
+    return Vetted([*paths, path], version, bool(paths) and not covered.issuperset(main.needs))
 
 
-def _check_names(spec: Spec, soname: str, file_name: str) -> None:
+def _named_version(spec: Spec, soname: str, path: str) -> str:
     if not spec.abi:
-        return
+        return ""
     if (major := _version_in(soname).partition(".")[0]) not in ("", spec.abi):
         raise UnusableError(f"it is {soname}, of major version {major}; {spec.abi} is needed")
-    if "." in (version := _version_in(file_name)):
-        check_version(version, spec.oldest)
+    version = _version_in(path)
+    return version if "." in version else ""
 
 
 def _version_in(name: str) -> str:

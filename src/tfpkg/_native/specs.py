@@ -31,14 +31,15 @@ LITE = Spec(
 TENSORFLOW = Spec(
     name="tensorflow",
     prefix=PREFIX,
-    stems=("tensorflow", "tensorflow_cc"),
+    # Where there are both, as in conda, `import tensorflow` would map the first.
+    stems=("tensorflow_cc", "tensorflow"),
     # The framework library exports some TF_* functions too, but no session.
     probe="TF_SessionRun",
     resources=("tfpkg._native.libtensorflow", "tfpkg_libtensorflow"),
     companions=("tensorflow_framework",),
     abi="2",
     version_symbol="TF_Version",
-    oldest="2.13",
+    oldest="2.12",
     exclusive=True,  # A second copy registers every protobuf descriptor again, which aborts.
     packages=(
         Package(
