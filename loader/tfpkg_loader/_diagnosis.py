@@ -10,7 +10,7 @@ from ._requirements import glibc_version
 
 _CAUSES = {
     r"GLIBC_([\d.]+)' not found": "it needs glibc {0} or later, and this system has glibc {glibc}",
-    r"((?:GLIBCXX|CXXABI)_[\d.]+)' not found": "this system's libstdc++ is too old: it lacks {0}",
+    r"((?:GLIBCXX|CXXABI)_[\d.]+)' not found": "the libstdc++ in use is too old: it lacks {0}",
     r"libstdc\+\+\.so[.\d]*: (?:cannot open|No such)": (
         "libstdc++ is not installed; its package is libstdc++6 on Debian, libstdc++ elsewhere"
     ),

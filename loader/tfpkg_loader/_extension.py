@@ -3,15 +3,16 @@
 import importlib
 import os
 import sys
+from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import module_from_spec, spec_from_file_location
 from types import ModuleType
 
 from ._load import lock
 from ._platform import HOST
+from ._resources import Resources
 from ._results import LoadError, UnusableError
 from ._settings import Settings
-from ._system import package_folder
 
 
 def import_extension(name: str, prefix: str) -> ModuleType:
@@ -25,32 +26,34 @@ def import_extension(name: str, prefix: str) -> ModuleType:
         LoadError: The module is absent, or cannot be extracted or loaded.
     """
     try:
-        if os.path.isdir(package_folder(name.rpartition(".")[0])):
+        package = Resources(name.rpartition(".")[0])
+        if package.on_disk:
             return importlib.import_module(name)
         with lock:
-            return sys.modules.get(name) or _import_extracted(name, Settings(prefix))
+            return sys.modules.get(name) or _import_extracted(name, package, Settings(prefix))
     except (ImportError, UnusableError) as error:
         raise LoadError(f"cannot load the extension module {name} for {HOST}: {error}") from error
 
 
-def _import_extracted(name: str, settings: Settings) -> ModuleType:
+def _import_extracted(name: str, package: Resources, settings: Settings) -> ModuleType:
     import hashlib
-    from importlib.resources import files
 
     from ._extract import extract
 
-    package, _, stem = name.rpartition(".")
-    folder = files(package)
-    choices = (folder / (stem + suffix) for suffix in EXTENSION_SUFFIXES)
-    file = next((choice for choice in choices if choice.is_file()), None)
-    if file is None:
-        return importlib.import_module(name)  # Another importer may know it, or will say why not.
-    data = file.read_bytes()
-    target = extract(folder, {file.name: (len(data), hashlib.sha256(data).hexdigest())}, settings)
-    spec = spec_from_file_location(name, os.path.join(target, file.name))
+    file, data = _read_module(package, name.rpartition(".")[2])
+    folder = extract(package, {file: (len(data), hashlib.sha256(data).hexdigest())}, settings)
+    spec = spec_from_file_location(name, os.path.join(folder, file))
     assert spec
     assert spec.loader
     module = module_from_spec(spec)
     spec.loader.exec_module(module)
     sys.modules[name] = module
     return module
+
+
+def _read_module(package: Resources, stem: str) -> tuple[str, bytes]:
+    files = [stem + suffix for suffix in EXTENSION_SUFFIXES]
+    for file in files:
+        with suppress(OSError):
+            return file, package.read(file)
+    raise UnusableError(f"{package.folder} has none of {', '.join(files)}")

@@ -1,12 +1,10 @@
 """What a library needs of this process, and what the process needs of a library."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from . import _cpu
 from ._results import UnusableError
 
 _SYMBOLS_NAMED = 5
@@ -14,8 +12,8 @@ _SYMBOLS_NAMED = 5
 
 def numbers(version: str) -> tuple[int, ...]:
     """Return the leading numbers of a version: (2, 9, 0) for `2.9.0-rc1`."""
-    leading = re.match(r"[\d.]*", version)
-    return tuple(int(part) for part in leading[0].split(".") if part) if leading else ()
+    leading = version.removesuffix(version.lstrip("0123456789."))
+    return tuple(int(part) for part in leading.split(".") if part)
 
 
 def older(version: str, than: str) -> bool:
@@ -47,11 +45,8 @@ def check_host(requires: Mapping[str, Any]) -> None:
     running = "{}.{}".format(*sys.version_info)
     if (python := requires.get("python", running)) != running:
         raise UnusableError(f"it is linked to Python {python}, and this is Python {running}")
-    if lacking := _cpu.lacking(requires.get("cpu", ())):
-        raise UnusableError(
-            f"this processor lacks {', '.join(lacking)}, so the library would die with an illegal "
-            "instruction; use one that was built for this processor"
-        )
+    if features := requires.get("cpu"):
+        _check_cpu(features)
 
 
 def glibc_version() -> str | None:
@@ -62,6 +57,16 @@ def glibc_version() -> str | None:
         except (ValueError, OSError):
             pass
     return None
+
+
+def _check_cpu(features: Iterable[str]) -> None:
+    from . import _cpu
+
+    if lacking := _cpu.lacking(features):
+        raise UnusableError(
+            f"this processor lacks {', '.join(lacking)}, so the library would die with an illegal "
+            "instruction; use one that was built for this processor"
+        )
 
 
 def _check_glibc(need: str) -> None:
@@ -76,6 +81,8 @@ def _check_glibc(need: str) -> None:
 
 
 def _macos_version() -> str:
+    from . import _cpu
+
     version = (_cpu.sysctl("kern.osproductversion") or b"").rstrip(b"\0").decode()
     # Every macOS since 11 says 10.16 to a Python that was built with an older SDK.
     return "" if version == "10.16" else version

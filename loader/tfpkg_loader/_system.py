@@ -3,10 +3,10 @@
 import os
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
 
 from ._platform import HOST, Platform
 from ._requirements import check_host
+from ._resources import Resources
 from ._results import AbsentError, UnusableError
 from ._spec import Package
 
@@ -56,20 +56,9 @@ def find(names: Sequence[str], folders: Sequence[str]) -> list[str]:
     return list(found.values())
 
 
-def package_folder(name: str) -> str:
-    """Return where a Python package is, without importing it. The place may be inside a zip."""
-    try:
-        spec = find_spec(name)
-    except (ImportError, ValueError):  # A parent is absent, or sys.modules holds a stand-in.
-        spec = None
-    if spec is None or not spec.submodule_search_locations:
-        raise AbsentError("not installed")
-    return os.path.abspath(next(iter(spec.submodule_search_locations)))
-
-
 def in_package(package: Package) -> tuple[str, str | None]:
     """Return the library inside another project's package, and that package's version."""
-    folder = package_folder(package.module)
+    folder = Resources(package.module).folder
     version = _installed_version(os.path.dirname(folder), package.distributions)
     path = os.path.normpath(os.path.join(folder, package.files.get(HOST.os, "")))
     if not os.path.isfile(path):

@@ -1,0 +1,110 @@
+"""Writes and removes extracted files. A warm start never imports this."""
+
+import atexit
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+from . import _folders
+from ._resources import Files, Resources
+from ._results import UnusableError
+from ._settings import Settings
+
+PIECE = 1 << 20
+UNUSED_SECONDS = 30 * 24 * 3600
+
+_ENTRY = re.compile(r"v\d+-[0-9a-f]{32}(\.partial)?")
+
+
+def publish(entry: str, source: Resources, files: Files, settings: Settings) -> None:
+    """Make a cache entry appear whole or not at all. The caller holds the cache's lock."""
+    _sweep_cache(os.path.dirname(entry), settings)
+    _remove(entry)
+    partial = f"{entry}.partial"
+    os.mkdir(partial, 0o700)
+    try:
+        _copy_all(source, files, partial, settings)
+        os.rename(partial, entry)
+    finally:
+        _remove(partial)
+
+
+def into_fresh_folder(root: str, source: Resources, files: Files, settings: Settings) -> str:
+    """Return a new folder that holds the files until this process exits."""
+    _folders.check_executable(root)
+    prefix = f"{settings.prefix.lower()}-temp-"
+    with suppress(OSError):  # A temp folder need not be listable.
+        _sweep_fresh_folders(root, prefix)
+    folder = tempfile.mkdtemp(prefix=prefix, dir=root)
+    try:
+        lock = _folders.lock(folder)
+        atexit.register(_remove_at_exit, folder, lock, os.getpid())
+        _copy_all(source, files, folder, settings)
+    except BaseException:
+        _remove(folder)
+        raise
+    return folder
+
+
+def _sweep_cache(root: str, settings: Settings) -> None:
+    """Remove unused entries and, since we hold the lock that a writer would, every partial one."""
+    for name in filter(_ENTRY.fullmatch, os.listdir(root)):
+        path = os.path.join(root, name)
+        if name.endswith(".partial") or os.lstat(path).st_mtime < time.time() - UNUSED_SECONDS:
+            settings.trace(f"removing {path}")
+            _remove(path)
+
+
+def _remove_at_exit(folder: str, lock: BinaryIO, owner: int) -> None:
+    lock.close()
+    if os.getpid() == owner:
+        _remove(folder)
+
+
+def _sweep_fresh_folders(root: str, prefix: str) -> None:
+    """Remove what a process left by being killed or, on Windows, by having its DLLs loaded."""
+    for name in os.listdir(root):
+        folder = os.path.join(root, name)
+        with suppress(OSError):
+            ours = name.startswith(prefix) and not _folders.distrust(folder)
+            # An owner takes the lock before it writes any other file.
+            if ours and set(os.listdir(folder)) - {_folders.LOCK}:
+                _folders.lock(folder, wait=False).close()
+                _remove(folder)
+
+
+def _remove(path: str) -> None:
+    """Remove what can be removed. Windows keeps a DLL for as long as any process has it loaded."""
+    with suppress(OSError):
+        os.unlink(path)  # Whatever stands in a folder's place is not followed.
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def _copy_all(source: Resources, files: Files, folder: str, settings: Settings) -> None:
+    for name, expected in files.items():
+        target = os.path.join(folder, name)
+        with open(target, "xb", opener=lambda path, flags: os.open(path, flags, 0o700)) as writer:
+            digest = hashlib.sha256()
+            for piece in _pieces(source, name):
+                digest.update(piece)
+                writer.write(piece)
+            if (writer.tell(), digest.hexdigest()) != expected:
+                raise UnusableError(f"{name} does not match its manifest's SHA-256; reinstall it")
+            writer.flush()
+            os.fsync(writer.fileno())  # Sizes vouch for content only if it is on disk first.
+        settings.trace(f"copied {expected[0]} bytes to {target}")
+
+
+def _pieces(source: Resources, name: str) -> Iterator[bytes]:
+    try:
+        with source.stream(name) as reader:
+            while piece := reader.read(PIECE):
+                yield piece
+    except Exception as error:  # Each importer and codec has its own; another folder cures none.
+        raise UnusableError(f"cannot read {name} ({error!r}); reinstall it") from error
