@@ -1,3 +1,433 @@
-/* One session run, from Python buffers to arrays, in one call. */
+/* Arrays to libtensorflow's tensors and back. */
 
-static int add_session_call(PyObject *namespace) { return 0; }
+enum {
+    TENSOR_ALIGNMENT = 64,
+    MOST_TENSOR_AXES = 64, /* numpy's limit. TensorFlow aborts above 254. */
+    SHARE_FROM_BYTES = 4096, /* Below this a copy is cheaper than the bookkeeping. */
+};
+
+/* ---- Feeds ---- */
+
+/* An array whose memory a tensor uses. libtensorflow gives it back from any thread, without the
+ * GIL, so the deallocator only raises a flag. */
+typedef struct Loan {
+    PyObject *array;
+    volatile long returned;
+    struct Loan *next;
+} Loan;
+
+typedef struct {
+    TF_Tensor *tensor;
+    Loan *loan; /* NULL if the tensor holds a copy. */
+} Feed;
+
+static Loan *overdue_loans; /* Those that outlived their run. The GIL guards the list. */
+
+static void return_loan(void *data, size_t size, void *loan) {
+    atomic_add(&((Loan *)loan)->returned, 1);
+}
+
+/* Frees a loan that has been returned. Any other joins the overdue ones. */
+static bool settle_loan(Loan *loan) {
+    if (!atomic_add(&loan->returned, 0)) {
+        loan->next = overdue_loans;
+        overdue_loans = loan;
+        return false;
+    }
+    Py_DECREF(loan->array);
+    free(loan);
+    return true;
+}
+
+static void settle_overdue_loans(void) {
+    Loan *loan = overdue_loans;
+    overdue_loans = NULL;
+    for (Loan *next; loan; loan = next) {
+        next = loan->next;
+        settle_loan(loan);
+    }
+}
+
+static void free_strings(void *strings, size_t size, void *block) {
+    for (size_t i = 0; i < size / sizeof(TF_TString); i++)
+        TF_StringDealloc((TF_TString *)strings + i);
+    free(block);
+}
+
+/* The strings are copies, never views: a kernel that copies a view keeps pointing at its bytes.
+ * They have a deallocator of their own, since TF_AllocateTensor's frees them only if the caller
+ * is the last to let go. */
+static TF_Tensor *string_tensor(const Py_buffer *view, const int64_t *dims) {
+    size_t count = view->len / sizeof(PyObject *), size = count * sizeof(TF_TString);
+    char *block = malloc(size + TENSOR_ALIGNMENT);
+    if (!block) return NULL;
+    TF_TString *strings = (TF_TString *)(block + -(uintptr_t)block % TENSOR_ALIGNMENT);
+    for (size_t i = 0; i < count; i++) {
+        PyObject *item = ((PyObject **)view->buf)[i];
+        TF_StringInit(&strings[i]);
+        TF_StringCopy(&strings[i], PyBytes_AsString(item), PyBytes_Size(item));
+    }
+    return TF_NewTensor(TF_STRING, dims, view->ndim, strings, size, free_strings, block);
+}
+
+static TF_Tensor *copied_tensor(TF_DataType type, const Py_buffer *view, const int64_t *dims) {
+    TF_Tensor *tensor = TF_AllocateTensor(type, dims, view->ndim, view->len);
+    if (!tensor || !view->len) return tensor;
+    void *data = TF_TensorData(tensor);
+    if (data) memcpy(data, view->buf, view->len);
+    else TF_DeleteTensor(tensor);
+    return data ? tensor : NULL;
+}
+
+/* `view_array`, which for strings also wants every item to be `bytes`. */
+static bool view_feed(PyObject *value, PyObject *dtype, TF_DataType type, Py_buffer *view) {
+    if (!view_array(value, dtype, 0, view)) return false;
+    bool fits = view->ndim <= MOST_TENSOR_AXES;
+    PyObject **items = view->buf;
+    for (size_t i = 0; fits && type == TF_STRING && i < view->len / sizeof *items; i++)
+        fits = items[i] && PyBytes_Check(items[i]);
+    if (!fits) PyBuffer_Release(view);
+    return fits;
+}
+
+static int open_feed(Feed *feed, TF_DataType type, const Py_buffer *view, bool may_lend) {
+    int64_t dims[MOST_TENSOR_AXES];
+    for (int i = 0; i < view->ndim; i++) dims[i] = view->shape[i];
+    if (type == TF_STRING) {
+        feed->tensor = string_tensor(view, dims);
+    } else if (!may_lend || view->len < SHARE_FROM_BYTES || (uintptr_t)view->buf % TENSOR_ALIGNMENT) {
+        feed->tensor = copied_tensor(type, view, dims);
+    } else if ((feed->loan = calloc(1, sizeof(Loan)))) {
+        feed->loan->array = Py_NewRef(view->obj);
+        feed->tensor =
+            TF_NewTensor(type, dims, view->ndim, view->buf, view->len, return_loan, feed->loan);
+    }
+    if (!feed->tensor) PyErr_NoMemory();
+    return feed->tensor ? 0 : -1;
+}
+
+/* Lets go of a feed. True if the session, say in a variable or a queue, has kept its numbers. */
+static bool close_feed(Feed *feed) {
+    bool kept = false;
+    if (feed->tensor) {
+        kept = TF_TensorType(feed->tensor) != TF_STRING && !TF_TensorMaybeMove(feed->tensor);
+        TF_DeleteTensor(feed->tensor);
+    }
+    return feed->loan ? !settle_loan(feed->loan) : kept;
+}
+
+/* ---- Fetches ---- */
+
+/* The `base` of an array that has taken over a tensor's memory. */
+typedef struct {
+    PyObject_HEAD
+    TF_Tensor *tensor;
+} TensorMemory;
+
+static PyObject *tensor_memory_type;
+
+static int tensor_memory_getbuffer(TensorMemory *self, Py_buffer *view, int flags) {
+    return PyBuffer_FillInfo(view, (PyObject *)self, TF_TensorData(self->tensor),
+                             TF_TensorByteSize(self->tensor), 0, flags);
+}
+
+static void tensor_memory_dealloc(TensorMemory *self) {
+    TF_DeleteTensor(self->tensor);
+    free_instance((PyObject *)self);
+}
+
+static PyObject *tensor_shape(const TF_Tensor *tensor) {
+    int rank = TF_NumDims(tensor);
+    PyObject *shape = PyTuple_New(rank);
+    for (int i = 0; shape && i < rank; i++) {
+        PyObject *size = PyLong_FromLongLong(TF_Dim(tensor, i));
+        if (!size || PyTuple_SetItem(shape, i, size) < 0) Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+static PyObject *string_array(const TF_Tensor *tensor, PyObject *shape, PyObject *dtype) {
+    Py_buffer view;
+    PyObject *array = PyObject_CallFunctionObjArgs(numpy_empty, shape, dtype, NULL);
+    if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0) {
+        Py_XDECREF(array);
+        return NULL;
+    }
+    const TF_TString *strings = TF_TensorData(tensor);
+    PyObject **items = view.buf;
+    for (size_t i = 0; array && i < view.len / sizeof *items; i++) {
+        PyObject *none = items[i];
+        items[i] = PyBytes_FromStringAndSize(TF_StringGetDataPointer(&strings[i]),
+                                             TF_StringGetSize(&strings[i]));
+        Py_XDECREF(none);
+        if (!items[i]) Py_CLEAR(array);
+    }
+    PyBuffer_Release(&view);
+    return array;
+}
+
+static PyObject *array_over_tensor(TF_Tensor **tensor, PyObject *shape, PyObject *dtype) {
+    PyObject *memory = PyType_GenericAlloc((PyTypeObject *)tensor_memory_type, 0);
+    if (!memory) return NULL;
+    ((TensorMemory *)memory)->tensor = *tensor;
+    *tensor = NULL;
+    PyObject *array = PyObject_CallFunctionObjArgs(ndarray_type, shape, dtype, memory, NULL);
+    Py_DECREF(memory);
+    return array;
+}
+
+/* `dtypes` maps TensorFlow's type codes to numpy's types, and raises for those that have none. */
+static PyObject *dtype_for(PyObject *dtypes, TF_DataType type) {
+    PyObject *code = PyLong_FromLong(type);
+    PyObject *dtype = code ? PyObject_GetItem(dtypes, code) : NULL;
+    Py_XDECREF(code);
+    return dtype;
+}
+
+/* Consumes a tensor. The array takes over its memory only if nothing else uses it: a fetch may
+ * share it with a feed, a variable, a constant or another fetch. */
+static PyObject *tensor_to_array(TF_Tensor *tensor, PyObject *dtypes) {
+    PyObject *array = NULL;
+    PyObject *dtype = dtype_for(dtypes, TF_TensorType(tensor));
+    PyObject *shape = dtype ? tensor_shape(tensor) : NULL;
+    if (shape) {
+        size_t size = TF_TensorByteSize(tensor);
+        if (TF_TensorType(tensor) == TF_STRING)
+            array = string_array(tensor, shape, dtype);
+        else if (size >= SHARE_FROM_BYTES && TF_TensorMaybeMove(tensor))
+            array = array_over_tensor(&tensor, shape, dtype);
+        else
+            array = copy_to_array(shape, dtype, TF_TensorData(tensor), size);
+    }
+    if (tensor) TF_DeleteTensor(tensor);
+    Py_XDECREF(shape);
+    Py_XDECREF(dtype);
+    return array;
+}
+
+/* take_tensor(address, dtypes) */
+static PyObject *take_tensor(PyObject *self, PyObject *args) {
+    unsigned long long address;
+    PyObject *dtypes;
+    if (!PyArg_ParseTuple(args, "KO", &address, &dtypes)) return NULL;
+    return tensor_to_array((TF_Tensor *)(uintptr_t)address, dtypes);
+}
+
+static int add_session_tensors(PyObject *namespace) {
+    static PyMethodDef take = {"take_tensor", take_tensor, METH_VARARGS};
+    static PyType_Slot slots[] = {
+        {Py_bf_getbuffer, tensor_memory_getbuffer}, {Py_tp_dealloc, tensor_memory_dealloc}, {0},
+    };
+    static PyType_Spec spec = {
+        "tfpkg._native.TensorMemory", sizeof(TensorMemory), 0,
+        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots,
+    };
+    if (!(tensor_memory_type = PyType_FromSpec(&spec))) return -1;
+    return add_object(namespace, take.ml_name, PyCFunction_New(&take, NULL));
+}
+/* One session run, from Python buffers to arrays, in one call. `tfpkg.tf._plan` subclasses it. */
+
+#include <float.h>
+
+/* TensorFlow's threads flush denormal numbers to zero. The calling thread must do the same while
+ * it runs kernels, or a result would depend on where it was computed. */
+#if defined(__x86_64__) || defined(_M_X64)
+#include <xmmintrin.h>
+enum { FLUSH_DENORMALS = 0x8040 };
+static uint64_t get_float_mode(void) { return _mm_getcsr(); }
+static void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
+#elif defined(__aarch64__)
+enum { FLUSH_DENORMALS = 1 << 24 };
+static uint64_t get_float_mode(void) {
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+static void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+enum { FLUSH_DENORMALS = 0 };
+static uint64_t get_float_mode(void) { return 0; }
+static void set_float_mode(uint64_t mode) {}
+#endif
+
+/* A variable or a queue holds on to the very memory that it is fed, and would change with the
+ * caller's array. So arrays are lent only after a run on copies has shown that none is kept. */
+typedef enum { FEEDS_UNTRIED, FEEDS_RETURNED, FEEDS_KEPT } FeedFate;
+
+typedef struct {
+    PyObject_HEAD
+    Gate *gate;
+    PyObject *dtypes;
+    /* The subclass owns what these point at. */
+    TF_Session *session;
+    const TF_Output *feeds, *fetches;
+    const TF_Operation *const *targets;
+    const TF_Buffer *inline_options; /* RunOptions that keep a run on the calling thread. */
+    int feed_count, fetch_count, target_count;
+    double inline_below; /* A run is inline if the one before took fewer seconds than this. */
+    double last_seconds;
+    FeedFate feed_fate;
+} SessionCall;
+
+static PyObject *perf_counter;
+
+static double seconds_now(void) {
+    PyObject *now = PyObject_CallNoArgs(perf_counter);
+    double seconds = now ? PyFloat_AsDouble(now) : 0;
+    if (!now) PyErr_Clear();
+    Py_XDECREF(now);
+    return seconds;
+}
+
+static int feed_value(SessionCall *self, int index, PyObject *value, Feed *feed) {
+    enum { REFERENCE_OFFSET = 100 };
+    TF_DataType type = TF_OperationOutputType(self->feeds[index]) % REFERENCE_OFFSET;
+    PyObject *dtype = dtype_for(self->dtypes, type);
+    if (!dtype) return -1;
+    Py_buffer view;
+    bool viewed = view_feed(value, dtype, type, &view);
+    if (!viewed) {
+        PyObject *array = PyObject_CallMethod((PyObject *)self, "_convert", "iO", index, value);
+        viewed = array && view_feed(array, dtype, type, &view);
+        if (array && !viewed) PyErr_Format(PyExc_SystemError, "cannot feed %R", array);
+        Py_XDECREF(array);
+    }
+    Py_DECREF(dtype);
+    if (!viewed) return -1;
+    int result = open_feed(feed, type, &view, self->feed_fate == FEEDS_RETURNED);
+    PyBuffer_Release(&view);
+    return result;
+}
+
+static int run_session(SessionCall *self, const TF_Buffer *options, TF_Tensor **inputs,
+                       TF_Tensor **outputs, TF_Buffer *metadata) {
+    TF_Status *status = TF_NewStatus();
+    double start = seconds_now();
+    Py_BEGIN_ALLOW_THREADS
+    uint64_t float_mode = get_float_mode();
+    set_float_mode(float_mode | FLUSH_DENORMALS);
+    TF_SessionRun(self->session, options, self->feeds, inputs, self->feed_count, self->fetches,
+                  outputs, self->fetch_count, self->targets, self->target_count, metadata, status);
+    set_float_mode(float_mode);
+    Py_END_ALLOW_THREADS
+    self->last_seconds = seconds_now() - start;
+    int code = TF_GetCode(status);
+    if (code != TF_OK)
+        Py_XDECREF(PyObject_CallMethod((PyObject *)self, "_fail", "iy", code, TF_Message(status)));
+    TF_DeleteStatus(status);
+    return code == TF_OK ? 0 : -1;
+}
+
+/* Consumes the outputs, into `arrays` unless that is NULL. */
+static PyObject *collect_outputs(SessionCall *self, TF_Tensor **outputs, PyObject *arrays) {
+    for (int i = 0; i < self->fetch_count; i++) {
+        if (arrays) {
+            PyObject *array = tensor_to_array(outputs[i], self->dtypes);
+            if (!array || PyList_SetItem(arrays, i, array) < 0) Py_CLEAR(arrays);
+        } else if (outputs[i]) {
+            TF_DeleteTensor(outputs[i]);
+        }
+    }
+    return arrays;
+}
+
+static PyObject *feed_and_run(SessionCall *self, PyObject *values, const TF_Buffer *options,
+                              TF_Buffer *metadata) {
+    int count = self->feed_count;
+    Feed *feeds = PyMem_Calloc(1, count * sizeof(Feed) + (count + self->fetch_count) * sizeof(void *));
+    if (!feeds) return PyErr_NoMemory();
+    TF_Tensor **inputs = (TF_Tensor **)(feeds + count), **outputs = inputs + count;
+
+    bool ok = true, kept = false;
+    for (int i = 0; ok && i < count; i++) {
+        ok = feed_value(self, i, PyTuple_GetItem(values, i), &feeds[i]) == 0;
+        inputs[i] = feeds[i].tensor;
+    }
+    ok = ok && run_session(self, options, inputs, outputs, metadata) == 0;
+    PyObject *arrays = collect_outputs(self, outputs, ok ? PyList_New(self->fetch_count) : NULL);
+
+    settle_overdue_loans();
+    for (int i = 0; i < count; i++) kept |= close_feed(&feeds[i]);
+    if (kept) self->feed_fate = FEEDS_KEPT;
+    else if (ok && self->feed_fate == FEEDS_UNTRIED) self->feed_fate = FEEDS_RETURNED;
+    PyMem_Free(feeds);
+    return arrays;
+}
+
+static PyObject *guarded_run(SessionCall *self, PyObject *values, const TF_Buffer *options,
+                             TF_Buffer *metadata) {
+    PyObject *entered = gate_enter(self->gate, NULL);
+    if (!entered) return NULL;
+    Py_DECREF(entered);
+    PyObject *arrays = feed_and_run(self, values, options, metadata);
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    Py_XDECREF(gate_exit(self->gate, NULL, 0));
+    PyErr_Restore(type, error, traceback);
+    return arrays;
+}
+
+static PyObject *session_call_call(SessionCall *self, PyObject *values, PyObject *keywords) {
+    if (!self->gate || PyTuple_Size(values) != self->feed_count || (keywords && PyDict_Size(keywords)))
+        return PyObject_CallMethod((PyObject *)self, "_refuse", "(O)", values);
+    bool stay = self->last_seconds < self->inline_below;
+    return guarded_run(self, values, stay ? self->inline_options : NULL, NULL);
+}
+
+static int to_pointer(PyObject *address, void *pointer) {
+    *(void **)pointer = PyLong_AsVoidPtr(address);
+    return !PyErr_Occurred();
+}
+
+/* _run(values, options, metadata): a call with the addresses of two buffers, each of them or 0. */
+static PyObject *session_call_run(SessionCall *self, PyObject *args) {
+    PyObject *values;
+    TF_Buffer *options, *metadata;
+    if (!PyArg_ParseTuple(args, "O!O&O&", &PyTuple_Type, &values, to_pointer, &options, to_pointer,
+                          &metadata))
+        return NULL;
+    if (!self->gate || PyTuple_Size(values) != self->feed_count)
+        return PyObject_CallMethod((PyObject *)self, "_refuse", "(O)", values);
+    return guarded_run(self, values, options, metadata);
+}
+
+/* _bind(gate, dtypes, session, (feeds, n), (fetches, n), (targets, n), inline_options, below) */
+static PyObject *session_call_bind(SessionCall *self, PyObject *args) {
+    PyObject *gate, *dtypes;
+    if (!PyArg_ParseTuple(args, "OOO&(O&i)(O&i)(O&i)O&d", &gate, &dtypes, to_pointer, &self->session,
+                          to_pointer, &self->feeds, &self->feed_count, to_pointer, &self->fetches,
+                          &self->fetch_count, to_pointer, &self->targets, &self->target_count,
+                          to_pointer, &self->inline_options, &self->inline_below))
+        return NULL;
+    self->gate = (Gate *)Py_NewRef(gate);
+    self->dtypes = Py_NewRef(dtypes);
+    self->last_seconds = DBL_MAX; /* So that only an infinite limit makes the first run inline. */
+    Py_RETURN_NONE;
+}
+
+static void session_call_dealloc(SessionCall *self) {
+    Py_XDECREF((PyObject *)self->gate);
+    Py_XDECREF(self->dtypes);
+    free_instance((PyObject *)self);
+}
+
+static int add_session_call(PyObject *namespace) {
+    static PyMethodDef methods[] = {
+        {"_bind", (PyCFunction)session_call_bind, METH_VARARGS},
+        {"_run", (PyCFunction)session_call_run, METH_VARARGS},
+        {NULL},
+    };
+    static PyType_Slot slots[] = {
+        {Py_tp_call, session_call_call}, {Py_tp_methods, methods},
+        {Py_tp_dealloc, session_call_dealloc}, {0},
+    };
+    static PyType_Spec spec = {
+        "tfpkg._native.SessionCall", sizeof(SessionCall), 0,
+        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots,
+    };
+    PyObject *time = PyImport_ImportModule("time");
+    perf_counter = time ? PyObject_GetAttrString(time, "perf_counter") : NULL;
+    Py_XDECREF(time);
+    if (!perf_counter || add_session_tensors(namespace) < 0) return -1;
+    return add_object(namespace, "SessionCall", PyType_FromSpec(&spec));
+}

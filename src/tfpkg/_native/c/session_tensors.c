@@ -1,0 +1,1 @@
+/* Arrays to libtensorflow's tensors and back. */

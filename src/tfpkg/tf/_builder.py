@@ -1,0 +1,210 @@
+"""Adding one operation to a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+from tfpkg._native.bindings import tensorflow
+from tfpkg.errors import (
+    AlreadyExistsError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+)
+from tfpkg.tf import _attrs, _capi, _names, _registry, _types
+from tfpkg.tf._operation import Operation, Output
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from tfpkg.tf._graph import Graph
+
+_ShapeLike: TypeAlias = "Iterable[int | None] | None"
+
+
+class OperationBuilder:
+    """The description of one operation, from `Graph.op_builder`. Every setter returns the builder.
+
+    Nothing reaches the graph before `build`, so a builder may be dropped at any point.
+    """
+
+    # The C API can free a description only by adding it to the graph, so this one is Python's.
+    def __init__(self, graph: Graph, type: str, name: str) -> None:
+        self._type = _capi.c_string(type, "an op's type")
+        self._name = _names.node_name(name, "the operation's name")
+        self._what = f"{type} {name!r}"
+        self._graph = graph
+        with graph._handle as pointer:
+            self._op_def = _registry.op_def(type, pointer)
+        if self._op_def is None:
+            hint = _names.suggest(type, (op.name for op in _registry.all_op_defs()))
+            raise NotFoundError(
+                f"unknown op {type!r}{hint or '; a custom op needs tfpkg.load_op_library(path)'}"
+            )
+        self._inputs: list[Output | list[Output]] = []
+        self._control_inputs: dict[Operation, None] = {}
+        self._device = b""
+        self._attrs: dict[str, Any] = {}
+        self._built = False
+
+    def add_input(self, input: Output | str) -> Self:
+        """Set the op's next input."""
+        self._check_open()
+        self._inputs.append(self._graph._as_output(input, "the input"))
+        return self
+
+    def add_input_list(self, inputs: Iterable[Output | str]) -> Self:
+        """Set the op's next input, where that is a list of tensors."""
+        self._check_open()
+        items = _attrs.items(inputs, "an input list", "a list of outputs")
+        self._inputs.append([self._graph._as_output(item, "the input") for item in items])
+        return self
+
+    def add_control_input(self, operation: Operation | Output | str) -> Self:
+        """Make the operation wait for another."""
+        self._check_open()
+        self._control_inputs[self._graph._as_operation(operation, "the control input")] = None
+        return self
+
+    def set_device(self, device: str) -> Self:
+        """Ask for a device, such as `/device:CPU:0`."""
+        self._check_open()
+        self._device = _names.device_name(device)
+        return self
+
+    def set_attr(self, name: str, value: Any) -> Self:
+        """Set an attribute, converting the value to the kind that the op's definition gives."""
+        return self._set(name, None, value)
+
+    def set_attr_string(self, name: str, value: str | bytes) -> Self:
+        """Set a string attribute. Text is stored as UTF-8."""
+        return self._set(name, "string", value)
+
+    def set_attr_string_list(self, name: str, values: Iterable[str | bytes]) -> Self:
+        """Set an attribute that is a list of strings."""
+        return self._set(name, "list(string)", values)
+
+    def set_attr_int(self, name: str, value: int) -> Self:
+        """Set a 64-bit integer attribute."""
+        return self._set(name, "int", value)
+
+    def set_attr_int_list(self, name: str, values: Iterable[int]) -> Self:
+        """Set an attribute that is a list of integers."""
+        return self._set(name, "list(int)", values)
+
+    def set_attr_float(self, name: str, value: float) -> Self:
+        """Set a 32-bit float attribute."""
+        return self._set(name, "float", value)
+
+    def set_attr_float_list(self, name: str, values: Iterable[float]) -> Self:
+        """Set an attribute that is a list of floats."""
+        return self._set(name, "list(float)", values)
+
+    def set_attr_bool(self, name: str, value: bool) -> Self:
+        """Set a boolean attribute."""
+        return self._set(name, "bool", value)
+
+    def set_attr_bool_list(self, name: str, values: Iterable[bool]) -> Self:
+        """Set an attribute that is a list of booleans."""
+        return self._set(name, "list(bool)", values)
+
+    def set_attr_type(self, name: str, value: DTypeLike) -> Self:
+        """Set a type attribute, from a numpy dtype or a name such as `"qint8"` or `"string"`."""
+        return self._set(name, "type", value)
+
+    def set_attr_type_list(self, name: str, values: Iterable[DTypeLike]) -> Self:
+        """Set an attribute that is a list of types."""
+        return self._set(name, "list(type)", values)
+
+    def set_attr_tensor(self, name: str, value: object) -> Self:
+        """Set a tensor attribute to a copy of a `Tensor`, or of anything that `Tensor` takes."""
+        return self._set(name, "tensor", value)
+
+    def set_attr_tensor_list(self, name: str, values: Iterable[object]) -> Self:
+        """Set an attribute that is a list of tensors."""
+        return self._set(name, "list(tensor)", values)
+
+    def set_attr_shape(self, name: str, value: _ShapeLike) -> Self:
+        """Set a shape attribute. An unknown size is None or -1, and an unknown rank is None."""
+        return self._set(name, "shape", value)
+
+    def set_attr_shape_list(self, name: str, values: Iterable[_ShapeLike]) -> Self:
+        """Set an attribute that is a list of shapes."""
+        return self._set(name, "list(shape)", values)
+
+    def build(self) -> Operation:
+        """Add the operation to the graph. If that fails, graph and builder are as they were."""
+        self._check_open()
+        self._check_constant()
+        attrs = {name.encode(): attr.SerializeToString() for name, attr in self._attrs.items()}
+        with self._graph._handle as graph, self._graph._handle.editing:
+            if tensorflow().TF_GraphOperationByName(graph, self._name):
+                raise AlreadyExistsError(
+                    f"duplicate name: the graph already has an operation {self._name.decode()!r}"
+                )
+            operation = Operation(self._graph, self._finish(graph, attrs))
+        self._built = True
+        self._attrs = {}
+        return operation
+
+    def _finish(self, graph: Any, attrs: dict[bytes, bytes]) -> Any:
+        api, status = tensorflow(), _capi.new_status()
+        description = api.TF_NewOperation(graph, self._type, self._name)
+        api.TF_SetDevice(description, self._device)
+        for item in self._inputs:
+            if isinstance(item, list):
+                api.TF_AddInputList(description, [output._native for output in item], len(item))
+            else:
+                api.TF_AddInput(description, item._native)
+        for operation in self._control_inputs:
+            api.TF_AddControlInput(description, operation._pointer)
+        for name, data in attrs.items():  # `_set` has ruled out all that these could report.
+            api.TF_SetAttrValueProto(description, name, data, len(data), status)
+        pointer = api.TF_FinishOperation(description, status)
+        _capi.check(status)
+        return pointer
+
+    def _set(self, name: str, kind: str | None, value: Any) -> Self:
+        self._check_open()
+        _capi.c_string(name, "an attribute's name")
+        what = f"attribute {name!r} of {self._what}"
+        declared = self._declared_kind(name)
+        if not (kind := kind or declared):
+            raise InvalidArgumentError(
+                f"no definition gives the kind of {what}; use a typed setter"
+            )
+        if declared and kind != declared:
+            raise InvalidArgumentError(f"{what} takes {declared}, not {kind}")
+        self._attrs[name] = _attrs.encode(kind, value, what)
+        return self
+
+    def _declared_kind(self, name: str) -> str | None:
+        """None for the attributes that any operation may carry, which start with `_`."""
+        if name == "_class":  # Colocation constraints, which the library reads itself.
+            return "list(string)"
+        for attr in self._op_def.attr:
+            if attr.name == name:
+                return str(attr.type)
+        if name.startswith("_") and name.isascii():
+            return None
+        names = ", ".join(attr.name for attr in self._op_def.attr) or "none"
+        raise NotFoundError(f"op {self._op_def.name} has no attribute {name!r}; it has {names}")
+
+    def _check_open(self) -> None:
+        if self._built:
+            raise FailedPreconditionError(
+                f"{self._what} is already built; start another with graph.op_builder()"
+            )
+        if self._graph.closed:
+            self._graph._handle._refuse()
+
+    def _check_constant(self) -> None:
+        """Shape inference trusts a constant's `dtype`, and aborts if its value is of another."""
+        if self._type in (b"Const", b"HostConst") and {"dtype", "value"} <= self._attrs.keys():
+            declared, actual = self._attrs["dtype"].type, self._attrs["value"].tensor.dtype
+            if declared != actual:
+                raise InvalidArgumentError(
+                    f"{self._what} has the dtype {_types.name_of(declared)} but a value of "
+                    f"{_types.name_of(actual)}"
+                )

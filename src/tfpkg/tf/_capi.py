@@ -1,0 +1,81 @@
+"""The C API's conventions: statuses, buffers and names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tfpkg import errors
+from tfpkg._native.bindings import tensorflow
+from tfpkg._native.extension import ffi
+
+
+def call(function: Callable[..., Any], *args: object) -> Any:
+    """Call a function whose last parameter is a status, and raise what it reports."""
+    status = new_status()
+    result = function(*args, status)
+    check(status)
+    return result
+
+
+def new_status() -> Any:
+    """A status that frees itself."""
+    api = tensorflow()
+    return ffi.gc(api.TF_NewStatus(), api.TF_DeleteStatus)
+
+
+def check(status: Any) -> None:
+    """Raise the exception that stands for a status, unless it is OK."""
+    api = tensorflow()
+    if code := api.TF_GetCode(status):
+        raise errors._for_status(code, text(api.TF_Message(status)))
+
+
+def new_buffer() -> Any:
+    """An empty `TF_Buffer` for the library to fill, which frees itself."""
+    api = tensorflow()
+    return ffi.gc(api.TF_NewBuffer(), api.TF_DeleteBuffer)
+
+
+def read(function: Callable[..., Any], *args: object) -> bytes:
+    """Call a function whose last parameters are a buffer to fill and a status."""
+    buffer = new_buffer()
+    call(function, *args, buffer)
+    return contents(buffer)
+
+
+def contents(buffer: Any) -> bytes:
+    """A copy of what a `TF_Buffer` holds."""
+    return bytes(ffi.buffer(buffer.data, buffer.length))
+
+
+class BufferView:
+    """A `TF_Buffer` over Python's bytes. Its `pointer` is valid while this object lives."""
+
+    def __init__(self, data: bytes | memoryview) -> None:
+        self._data = ffi.from_buffer(data)
+        self.pointer = ffi.new("TF_Buffer *", (self._data, len(self._data)))
+
+
+def address(pointer: Any) -> int:
+    """A pointer as the C helpers take it."""
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+def text(pointer: Any) -> str:
+    """A C string of the library's. Messages may quote bytes that are not text."""
+    return str(ffi.string(pointer).decode(errors="backslashreplace"))
+
+
+def c_string(value: object, what: str) -> bytes:
+    """A name as the library takes it, which would stop reading at a NUL."""
+    if not isinstance(value, str):
+        raise wrong_type(what, "a str", value)
+    if "\0" in value:
+        raise errors.InvalidArgumentError(f"{what} cannot hold a NUL, but is {value!r}")
+    return value.encode(errors="backslashreplace")
+
+
+def wrong_type(what: str, expected: str, value: object) -> errors.InvalidTypeError:
+    """The error for an argument of the wrong Python type."""
+    return errors.InvalidTypeError(f"{what} must be {expected}, not {type(value).__name__}")

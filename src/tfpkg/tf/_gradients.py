@@ -1,0 +1,49 @@
+"""Symbolic gradients, by the library's own C++ gradient functions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tfpkg._native.bindings import tensorflow
+from tfpkg._native.extension import ffi
+from tfpkg.errors import InvalidArgumentError
+from tfpkg.tf import _capi, _names
+from tfpkg.tf._operation import Operation, Output
+
+if TYPE_CHECKING:
+    from tfpkg.tf._graph import Graph
+
+
+def add(graph: Graph, ys: Any, xs: Any, grad_ys: Any, prefix: str | None) -> list[Output]:
+    """See `Graph.gradients`."""
+    ys, xs = _outputs(graph, ys, "ys"), _outputs(graph, xs, "xs")
+    weights = ffi.NULL if grad_ys is None else _weights(_outputs(graph, grad_ys, "grad_ys"), ys)
+    scope = ffi.NULL if prefix is None else _names.node_name(prefix, "the prefix")
+    results, status = ffi.new("TF_Output[]", len(xs)), _capi.new_status()
+    with graph._handle as pointer, graph._handle.editing:
+        tensorflow().TF_AddGradientsWithPrefix(
+            pointer, scope, _native(ys), len(ys), _native(xs), len(xs), weights, status, results
+        )
+        _capi.check(status)
+        for x, result in zip(xs, results, strict=True):
+            if not result.oper:
+                raise InvalidArgumentError(f"no gradient flows from ys to {x.name!r}")
+        return [Output(Operation(graph, result.oper), result.index) for result in results]
+
+
+def _outputs(graph: Graph, values: Any, what: str) -> list[Output]:
+    values = values if isinstance(values, list | tuple) else [values]
+    if not values:
+        raise InvalidArgumentError(f"{what} is empty; give at least one output")
+    return [graph._as_output(value, f"one of {what}") for value in values]
+
+
+def _weights(grad_ys: list[Output], ys: list[Output]) -> list[Any]:
+    given, needed = ([output.type_name for output in outputs] for outputs in (grad_ys, ys))
+    if given != needed:
+        raise InvalidArgumentError(f"grad_ys must match ys, {needed}, but holds {given}")
+    return _native(grad_ys)
+
+
+def _native(outputs: list[Output]) -> list[Any]:
+    return [output._native for output in outputs]

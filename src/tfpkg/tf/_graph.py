@@ -1,0 +1,202 @@
+"""A dataflow graph."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, Self, TypeVar
+
+from tfpkg._native.bindings import tensorflow
+from tfpkg._native.extension import ffi
+from tfpkg._native.handle import Handle
+from tfpkg.errors import ClosedError, InvalidArgumentError, NotFoundError, StatusError
+from tfpkg.sources import Source
+from tfpkg.tf import _capi, _gradients, _graph_def, _names
+from tfpkg.tf._builder import OperationBuilder
+from tfpkg.tf._operation import Operation, Output
+
+_Element = TypeVar("_Element", Operation, Output)
+_OUTPUT_NAME = re.compile(r"(.*):([0-9]{1,9})", re.DOTALL)
+
+
+class _GraphHandle(Handle):
+    def __init__(self) -> None:
+        api = tensorflow()
+        super().__init__(api.TF_NewGraph(), api.TF_DeleteGraph, "the graph")
+        # The library locks the graph to change it, but not to read a node's outgoing edges.
+        self.editing = threading.RLock()
+
+    def _after_fork(self) -> None:
+        if self._users and not self._fork_error:  # Its locks may be held, by a thread that is gone.
+            self._fork_error = "the graph was in use when the process forked; load it again"
+        super()._after_fork()
+
+
+class Graph:
+    """A TensorFlow graph: operations, and the tensors that flow between them.
+
+    Iterating gives the operations in the order they were added. Any thread may use a graph.
+    """
+
+    def __init__(self) -> None:
+        self._handle = _GraphHandle()
+        self._name_counts: dict[str, int] = {}
+
+    @classmethod
+    def load(
+        cls,
+        source: Source,
+        *,
+        prefix: str | None = None,
+        max_bytes: int | None = _graph_def.MAX_BYTES,
+    ) -> Self:
+        """A new graph from a GraphDef. The arguments are those of `import_graph_def`."""
+        graph = cls()
+        graph.import_graph_def(source, prefix=prefix, max_bytes=max_bytes)
+        return graph
+
+    def import_graph_def(
+        self,
+        source: Source,
+        *,
+        prefix: str | None = None,
+        max_bytes: int | None = _graph_def.MAX_BYTES,
+    ) -> None:
+        """Add the operations of a GraphDef, binary or text, each named `prefix/name` if asked.
+
+        A source over 512 MiB warns, and one over `max_bytes` is refused unread. If the import
+        fails, no operation is added.
+        """
+        scope = b"" if prefix in (None, "") else _names.node_name(prefix, "the prefix")
+        self._import(*_graph_def.read(source, max_bytes), scope)
+
+    def _import(self, data: memoryview, name: str, prefix: bytes = b"") -> None:
+        api = tensorflow()
+        options = ffi.gc(api.TF_NewImportGraphDefOptions(), api.TF_DeleteImportGraphDefOptions)
+        api.TF_ImportGraphDefOptionsSetPrefix(options, prefix)
+        buffer = _capi.BufferView(data)
+        with self._handle as graph, self._handle.editing:
+            try:
+                _capi.call(api.TF_GraphImportGraphDef, graph, buffer.pointer, options)
+            except StatusError as error:
+                raise _graph_def.explain(data, name, error) from error
+        if next(iter(self), None) is None:
+            _graph_def.check_not_foreign(data, name)
+
+    def to_graph_def(self) -> bytes:
+        """The graph as a serialized GraphDef, which `load` takes."""
+        with self._handle as graph:
+            return _capi.read(tensorflow().TF_GraphToGraphDef, graph)
+
+    def op_builder(self, type: str, name: str) -> OperationBuilder:
+        """Start an operation that runs the op `type`, such as `MatMul`."""
+        return OperationBuilder(self, type, name)
+
+    def operation(self, name: str) -> Operation:
+        """The operation of this name."""
+        if found := self._find(name):
+            return found
+        hint = _names.suggest(name, (operation.name for operation in self))
+        raise NotFoundError(f"the graph has no operation {name!r}{hint}")
+
+    def output(self, name: str) -> Output:
+        """The output named `operation:index`. A bare operation's name means its first output."""
+        if isinstance(name, str) and (match := _OUTPUT_NAME.fullmatch(name)):
+            return self.operation(match[1]).output(int(match[2]))
+        return self.operation(name).output(0)
+
+    def gradients(
+        self,
+        ys: Output | str | Sequence[Output | str],
+        xs: Output | str | Sequence[Output | str],
+        grad_ys: Output | str | Sequence[Output | str] | None = None,
+        *,
+        prefix: str | None = None,
+    ) -> list[Output]:
+        """Add operations that compute the derivative of the sum of `ys` for each of `xs`.
+
+        `grad_ys` holds a weight for each of `ys`, of its type and shape; the default is ones. The
+        new operations are named under `prefix`, which must be unused, or else under `gradients`.
+        """
+        return _gradients.add(self, ys, xs, grad_ys, prefix)
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has been called."""
+        return self._handle.closed
+
+    def close(self) -> None:
+        """Close the graph's sessions, once their runs end, and free it. It may be called again."""
+        self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __contains__(self, name: object) -> bool:
+        if isinstance(name, Operation):
+            return name.graph is self
+        return isinstance(name, str) and "\0" not in name and self._find(name) is not None
+
+    def __iter__(self) -> Iterator[Operation]:
+        position = ffi.new("size_t *")
+        while True:
+            with self._handle as graph:
+                if not (pointer := tensorflow().TF_GraphNextOperation(graph, position)):
+                    return
+                operation = Operation(self, pointer)
+            yield operation
+
+    def _find(self, name: str) -> Operation | None:
+        encoded = _capi.c_string(name, "an operation's name")
+        with self._handle as graph:
+            pointer = tensorflow().TF_GraphOperationByName(graph, encoded)
+            return Operation(self, pointer) if pointer else None
+
+    def _unique_name(self, name: str) -> str:
+        """`name`, or else `name_1`, `name_2`..., never the same one twice."""
+        with self._handle, self._handle.editing:
+            while True:
+                count = self._name_counts[name] = self._name_counts.get(name, -1) + 1
+                if (candidate := f"{name}_{count}" if count else name) not in self:
+                    return candidate
+
+    def _as_output(self, value: Any, what: str) -> Output:
+        """An output of this graph, given itself, its name or its operation if that has no other."""
+        if isinstance(value, str):
+            return self.output(value)
+        if isinstance(value, Operation) and value._output_count == 1:
+            value = value.output()
+        if not isinstance(value, Output):
+            raise _capi.wrong_type(what, "an Output or its name", value)
+        return self._own(value, what)
+
+    def _as_operation(self, value: Any, what: str) -> Operation:
+        """An operation of this graph, given itself, one of its outputs or the name of either."""
+        if isinstance(value, str):
+            value = self._as_element(value, what)
+        if isinstance(value, Output):
+            value = value.operation
+        if not isinstance(value, Operation):
+            raise _capi.wrong_type(what, "an Operation or its name", value)
+        return self._own(value, what)
+
+    def _as_element(self, value: Any, what: str) -> Operation | Output:
+        """As in TensorFlow 1, `x:0` names an output and `x` an operation."""
+        if isinstance(value, str):
+            return self.output(value) if ":" in value else self.operation(value)
+        if isinstance(value, Output):
+            return self._own(value, what)
+        if isinstance(value, Operation):
+            return self._own(value, what)
+        raise _capi.wrong_type(what, "an Output, an Operation or a name", value)
+
+    def _own(self, element: _Element, what: str) -> _Element:
+        if element.graph is self:
+            return element
+        if element.graph.closed:
+            raise ClosedError(f"{what} {element.name!r} belongs to a graph that is closed")
+        raise InvalidArgumentError(f"{what} {element.name!r} belongs to a different graph")

@@ -1,0 +1,79 @@
+"""Reading a GraphDef, binary or text, from any source."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from tfpkg import sources
+from tfpkg._native import protos
+from tfpkg.errors import ModelError, StatusError
+from tfpkg.tf import _capi, _registry
+
+MAX_BYTES = 1 << 30
+WARN_BYTES = 512 << 20
+_MESSAGE_BYTES = (1 << 31) - 1  # No protocol buffer is larger, whatever the caller allows.
+
+# The binary form has a control character among the field tags of its first node.
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_HEAD_BYTES = 4096
+
+
+def read(source: sources.Source, max_bytes: int | None) -> tuple[memoryview, str]:
+    """A source's GraphDef in binary form, and what to call it in messages."""
+    if max_bytes is not None and not isinstance(max_bytes, int | float):
+        raise _capi.wrong_type("max_bytes", "a number or None", max_bytes)
+    place = sources._locate(source)
+    data, name = sources._read(place, max_bytes, WARN_BYTES), sources._name(place)
+    if not data.nbytes:
+        raise ModelError(f"{name} is empty; download or export the graph again")
+    if data.nbytes > _MESSAGE_BYTES:
+        raise ModelError(f"{name} is over 2 GiB, which no GraphDef can be; export a SavedModel")
+    if not _CONTROL_CHARACTER.search(data[:_HEAD_BYTES]):
+        data = memoryview(parse("GraphDef", data, name, text=True).SerializeToString())
+    return data, name
+
+
+def parse(kind: str, data: bytes | memoryview, name: str, *, text: bool = False) -> Any:
+    """A model's message of this kind, such as `GraphDef`."""
+    from google.protobuf.message import DecodeError
+
+    message = protos.message(f"tensorflow.{kind}")()
+    if text:
+        return _parse_text(message, data, name)
+    try:
+        message.ParseFromString(data)
+    except DecodeError:
+        raise ModelError(
+            f"{name} is not a whole {kind}: it is cut short, damaged or of another format; "
+            "download or export it again"
+        ) from None
+    return message
+
+
+def explain(data: memoryview, name: str, error: StatusError) -> ModelError:
+    """Why the library would not import a GraphDef."""
+    if missing := _registry.unregistered(parse("GraphDef", data, name)):
+        return _registry.unsupported(name, missing)
+    return ModelError(f"cannot import {name}: {error}")
+
+
+def check_not_foreign(data: memoryview, name: str) -> None:
+    """For data that gave no operation: most other messages parse as a GraphDef with no nodes."""
+    if not parse("GraphDef", data, name).HasField("versions"):
+        raise ModelError(
+            f"{name} holds no operations, so it is not a GraphDef; tfpkg.load() tells a model's "
+            "format by its content"
+        )
+
+
+def _parse_text(message: Any, data: bytes | memoryview, name: str) -> Any:
+    from google.protobuf import text_format
+
+    try:
+        return text_format.Parse(str(data, "utf-8-sig"), message)
+    except (text_format.ParseError, ValueError, RecursionError) as error:
+        raise ModelError(
+            f"{name} is not a {message.DESCRIPTOR.name} in binary form, nor in UTF-8 text form "
+            f"({str(error)[:200]!r}); download or export it again"
+        ) from None

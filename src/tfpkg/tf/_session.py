@@ -1,0 +1,209 @@
+"""Running a graph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+from tfpkg._native import protos
+from tfpkg._native.arrays import Array
+from tfpkg._native.bindings import tensorflow
+from tfpkg._native.extension import ffi
+from tfpkg._native.handle import Handle
+from tfpkg.tf import _attrs, _capi, _config, _fork, _structure
+from tfpkg.tf._graph import Graph
+from tfpkg.tf._operation import Operation, Output
+from tfpkg.tf._plan import Plan
+
+
+class Device(NamedTuple):
+    """A device that a session can use: its full name, its type (`CPU`, `GPU`) and its memory."""
+
+    name: str
+    type: str
+    memory_bytes: int
+
+
+class Session:
+    """Runs parts of a graph, and holds the state of its variables, tables and queues.
+
+    Any number of threads may run at once. The graph may still grow.
+
+    `inter_op_threads` is the size of a pool that runs independent ops, or -1 to run them on the
+    calling thread. By default quick runs stay on the calling thread and the others use a pool
+    that all sessions share. `intra_op_threads` sizes the pool that splits single ops; a process
+    has one, which its first session sizes. With `soft_placement`, the default, an op whose device
+    is absent runs on another. `gpu_memory_growth` takes GPU memory as needed, not all at once.
+    `config` is a ConfigProto, serialized or not: it revalued the defaults, and the other keywords
+    override it. `target` is a TensorFlow server's address, such as `grpc://host:2222`.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        *,
+        inter_op_threads: int | None = None,
+        intra_op_threads: int | None = None,
+        soft_placement: bool | None = None,
+        gpu_memory_growth: bool | None = None,
+        config: object = None,
+        target: str = "",
+    ) -> None:
+        if not isinstance(graph, Graph):
+            raise _capi.wrong_type("a session's graph", "a Graph", graph)
+        settings = _config.Config(
+            inter_op_threads=inter_op_threads,
+            intra_op_threads=intra_op_threads,
+            soft_placement=soft_placement,
+            gpu_memory_growth=gpu_memory_growth,
+            config=config,
+            target=target,
+        )
+        self._open(graph, settings, lambda *args: _capi.call(tensorflow().TF_NewSession, *args))
+
+    def _open(
+        self, graph: Graph, config: _config.Config, create: Callable[[Any, Any], Any]
+    ) -> None:
+        options = config.native()
+        self._graph = graph
+        self._inline_below = config.inline_below
+        self._plans: dict[tuple[Any, ...], tuple[Plan, list[bool]]] = {}
+        with graph._handle as pointer:
+            graph._handle._fork_error = _fork.ADVICE  # Every run takes the graph's lock.
+            self._handle = Handle(
+                create(pointer, options),
+                _delete,
+                "the session",
+                parent=graph._handle,
+                fork_error=_fork.ADVICE,
+            )
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that the session runs."""
+        return self._graph
+
+    def run(
+        self,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        *,
+        targets: Iterable[Operation | Output | str] = (),
+        timeout: float | None = None,
+        step_stats: bool = False,
+        options: object = None,
+    ) -> Any:
+        """Compute `fetches`, and return their values in the same structure.
+
+        A fetch is an output (`"y:0"`), which gives an array, or an operation (`"train"`), which
+        gives None; lists, tuples and dicts of them may nest. `feed_dict` maps outputs or their
+        names to values, which must fit their types and shapes. `targets` run too, for their effect.
+
+        After `timeout` seconds the run is cancelled. With `step_stats` the result is a pair: the
+        values, and a StepStats message that times each op. `options` is a RunOptions message,
+        serialized or not.
+        """
+        feeds, values = ((), []) if feed_dict is None else _structure.flatten_feeds(feed_dict)
+        plan, valued = self._plan(tuple(_structure.flatten(fetches)), feeds, targets)
+        values = plan.checked(values)
+        if timeout is None and options is None and not step_stats:
+            arrays = plan(*values)
+        else:
+            inline = self._inline_below == math.inf
+            serialized = _config.run_options(options, timeout, step_stats, inline)
+            arrays, metadata = plan.run_with(values, serialized)
+        result = _structure.pack(fetches, _spread(arrays, valued))
+        if step_stats:
+            return result, protos.message("tensorflow.RunMetadata").FromString(metadata).step_stats
+        return result
+
+    def make_callable(
+        self,
+        fetches: Any,
+        feed_list: Iterable[Output | str] = (),
+        *,
+        targets: Iterable[Operation | Output | str] = (),
+    ) -> Callable[..., Any]:
+        """A function that takes a value for each of `feed_list`, and returns what `run` would.
+
+        It is the fastest way to repeat a run. As in TensorFlow 1, it leaves the shapes of the
+        values for the ops to check.
+        """
+        feeds = tuple(_attrs.items(feed_list, "feed_list", "a list of outputs or names"))
+        plan, valued = self._plan(tuple(_structure.flatten(fetches)), feeds, targets)
+        if valued == [True] and _structure.is_leaf(fetches):
+            return lambda *values: plan(*values)[0]
+        if all(valued) and type(fetches) is list and all(map(_structure.is_leaf, fetches)):
+            return plan
+        layout = _structure.pack(fetches, _structure.flatten(fetches))  # The caller's may change.
+        return lambda *values: _structure.pack(layout, _spread(plan(*values), valued))
+
+    def list_devices(self) -> list[Device]:
+        """The devices that ops can be placed on."""
+        api, status = tensorflow(), _capi.new_status()
+        with self._handle as session:
+            found = ffi.gc(api.TF_SessionListDevices(session, status), api.TF_DeleteDeviceList)
+        _capi.check(status)
+        return [
+            Device(
+                _capi.text(_capi.call(api.TF_DeviceListName, found, index)),
+                _capi.text(_capi.call(api.TF_DeviceListType, found, index)),
+                _capi.call(api.TF_DeviceListMemoryBytes, found, index),
+            )
+            for index in range(api.TF_DeviceListCount(found))
+        ]
+
+    @property
+    def closed(self) -> bool:
+        """Whether the session, or its graph, has been closed."""
+        return self._handle.closed
+
+    def close(self) -> None:
+        """Wait for the runs in flight, then free the session's state. It may be called again."""
+        self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _plan(
+        self, fetches: tuple[Any, ...], feeds: tuple[Any, ...], targets: Any
+    ) -> tuple[Plan, list[bool]]:
+        """The plan, and for each fetch whether it gives a value, which an operation does not."""
+        if type(targets) is not tuple:
+            single = _structure.is_leaf(targets)
+            targets = (targets,) if single else tuple(_attrs.items(targets, "targets", "a list"))
+        try:
+            return self._plans[fetches, feeds, targets]
+        except (KeyError, TypeError):  # What cannot be hashed is about to be refused by name.
+            pass
+        with self._handle:
+            entry = self._plans[fetches, feeds, targets] = self._resolve(fetches, feeds, targets)
+        return entry
+
+    def _resolve(
+        self, fetches: tuple[Any, ...], feeds: tuple[Any, ...], targets: tuple[Any, ...]
+    ) -> tuple[Plan, list[bool]]:
+        graph = self._graph
+        elements = [graph._as_element(fetch, "the fetch") for fetch in fetches]
+        outputs = [element for element in elements if isinstance(element, Output)]
+        operations = [element for element in elements if isinstance(element, Operation)]
+        operations += [graph._as_operation(target, "the target") for target in targets]
+        inputs = [graph._as_output(feed, "the feed") for feed in feeds]
+        valued = [isinstance(element, Output) for element in elements]
+        return Plan(self._handle, inputs, outputs, operations, self._inline_below), valued
+
+
+def _spread(arrays: list[Array], valued: list[bool]) -> Iterator[Array | None]:
+    remaining = iter(arrays)
+    return (next(remaining) if has_value else None for has_value in valued)
+
+
+def _delete(session: Any) -> None:
+    # A failure to close, such as a server that has gone, leaves nothing for the caller to do.
+    api, status = tensorflow(), _capi.new_status()
+    api.TF_CloseSession(session, status)
+    api.TF_DeleteSession(session, status)

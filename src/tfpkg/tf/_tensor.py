@@ -1,0 +1,108 @@
+"""A value with a TensorFlow type."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from tfpkg._native import arrays
+from tfpkg._native.arrays import Array, DType
+from tfpkg.errors import ClosedError, InvalidArgumentError
+from tfpkg.tf import _types
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+# What Python's own values become, by kind. The first type that holds them all is taken.
+_PYTHON_TYPES = {"f": ("float32", "float64"), "i": ("int32", "int64", "uint64")}
+
+
+class Tensor:
+    """A value that is converted and aligned once, to be fed or set as an attribute many times.
+
+    `dtype` is a numpy dtype or TensorFlow's name for a type, such as `"qint8"`. Without it an
+    array keeps its type, Python's floats become float32 and its integers int32. An array that is
+    already contiguous, aligned and of that type is shared, not copied.
+    """
+
+    def __init__(self, value: object, dtype: DTypeLike | None = None) -> None:
+        self._code, array = typed_array(value, dtype, "the tensor")
+        if array.dtype != arrays.STRING and arrays.address(array) % arrays.ALIGNMENT:
+            unaligned, array = array, arrays.empty(array.shape, array.dtype)
+            array[...] = unaligned
+        self._array: Array | None = array.view()
+
+    @property
+    def dtype(self) -> DType:
+        """The numpy type of the elements: `object` for strings, plain integers if quantised."""
+        return self.numpy().dtype
+
+    @property
+    def type_name(self) -> str:
+        """TensorFlow's name for the type, such as `float32`, `string` or `qint8`."""
+        return _types.name_of(self._code)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
+        return tuple(self.numpy().shape)
+
+    def numpy(self) -> Array:
+        """The elements, without a copy. The array stays valid after `close()`."""
+        if (array := self._array) is None:
+            raise ClosedError("the tensor is closed")
+        return array.view()
+
+    def close(self) -> None:
+        """Let go of the elements. It may be called again."""
+        self._array = None
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return self.numpy().astype(dtype or self.dtype, copy=bool(copy))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        if self._array is None:
+            return "<Tensor, closed>"
+        return f"<Tensor {self.type_name}{list(self.shape)}>"
+
+
+def typed_array(value: Any, dtype: DTypeLike | None, what: str) -> tuple[int, Array]:
+    """A value's type code, and its elements as a contiguous array. `what` names it in errors."""
+    code = natural_type(value, what) if dtype is None else _types.code_of(dtype)
+    if not _types.has_array(code):
+        raise InvalidArgumentError(f"{what} takes a {_types.name_of(code)}, which only an op makes")
+    return code, convert(value, _types.DTYPES[code], what)
+
+
+def convert(value: object, dtype: DType, what: str) -> Array:
+    """`arrays.convert`, with a closed tensor reported as such."""
+    return arrays.convert(value.numpy() if isinstance(value, Tensor) else value, dtype, what)
+
+
+def has_own_type(value: object) -> bool:
+    """Whether a value says what type it is, as arrays do and Python's numbers and lists do not."""
+    return hasattr(value, "__array__")
+
+
+def natural_type(value: Any, what: str) -> int:
+    """The code of the type that a value has when nothing asks for another."""
+    if isinstance(value, Tensor):
+        return value._code
+    if isinstance(value, str | bytes | bytearray):
+        return _types.CODES["string"]
+    array = np.asarray(value) if has_own_type(value) else arrays.as_array(value, what)
+    if not has_own_type(value):
+        for name in _PYTHON_TYPES.get(arrays.kind_of(array.dtype), ()):
+            try:
+                arrays.convert(array, np.dtype(name), what)
+            except InvalidArgumentError:
+                continue
+            return _types.CODES[name]
+    return _types.code_of(array.dtype)
