@@ -9,6 +9,7 @@ from tfpkg.errors import UnsupportedOpError
 from tfpkg.sources import Source
 from tfpkg.tf import _graph_def, _registry, _saved_model, _signatures, _types
 from tfpkg.tf._graph import Graph
+from tfpkg.tf._operation import Operation
 from tfpkg.tf._signatures import SignatureDef, TensorInfo
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
@@ -24,21 +25,26 @@ class Description(NamedTuple):
     tags: frozenset[str] = frozenset()
 
 
+def graph_signature(graph: Graph) -> SignatureDef:
+    """A graph's placeholders as inputs, and as outputs those of the operations that none reads."""
+    types = {operation: operation.type for operation in graph}
+    read = {output.operation for operation in types for output in operation.inputs}
+    read.update(*(operation.control_inputs for operation in types))
+    inputs = [op for op, kind in types.items() if kind in _PLACEHOLDERS]
+    ends = [op for op, kind in types.items() if op not in read and kind not in _NOT_RESULTS]
+    return SignatureDef(_inferred(inputs), _inferred(ends))
+
+
 def describe_graph(source: Source, max_bytes: int | None = _graph_def.MAX_BYTES) -> Description:
-    """A GraphDef has one signature, `serving_default`: its placeholders, and what nothing reads."""
+    """A GraphDef has one signature, `serving_default`, which is its `graph_signature`."""
     data, name = _graph_def.read(source, max_bytes)
     graph_def = _graph_def.parse("GraphDef", data, name)
-    read = {edge.lstrip("^").partition(":")[0] for node in graph_def.node for edge in node.input}
-    inputs = [node for node in graph_def.node if node.op in _PLACEHOLDERS]
-    ends = [
-        node for node in graph_def.node if node.name not in read and node.op not in _NOT_RESULTS
-    ]
     try:
         with Graph() as graph:
             graph._import(data, name)
-            signature = SignatureDef(_inferred(graph, inputs), _inferred(graph, ends))
+            signature = graph_signature(graph)
     except UnsupportedOpError:
-        signature = SignatureDef(_declared(inputs), _declared(ends))
+        signature = _declared(graph_def.node)
     return _description({"serving_default": signature}, graph_def)
 
 
@@ -65,18 +71,20 @@ def _description(signatures: Mapping[str, SignatureDef], graph_def: Any) -> Desc
     return Description(signatures, ops, _registry.unregistered(graph_def))
 
 
-def _inferred(graph: Graph, nodes: list[Any]) -> dict[str, TensorInfo]:
-    outputs = (output for node in nodes for output in graph.operation(node.name).outputs)
-    return {output.name: _signatures.info_of(output) for output in outputs}
+def _inferred(operations: list[Operation]) -> dict[str, TensorInfo]:
+    outputs = (output for operation in operations for output in operation.outputs)
+    return {output.name: TensorInfo(output.name, output.dtype, output.shape) for output in outputs}
 
 
-def _declared(nodes: list[Any]) -> dict[str, TensorInfo]:
-    """Without inference, only a placeholder's own attributes tell anything."""
-    infos = {}
+def _declared(nodes: Any) -> SignatureDef:
+    """For a graph that cannot be imported, where only a placeholder's attributes tell anything."""
+    read = {edge.lstrip("^").partition(":")[0] for node in nodes for edge in node.input}
+    inputs, outputs = {}, {}
     for node in nodes:
         name = f"{node.name}:0"
-        infos[name] = TensorInfo(name, None, None)
         if node.op in _PLACEHOLDERS:
             shape = _types.shape_of(node.attr["shape"].shape) if "shape" in node.attr else None
-            infos[name] = TensorInfo(name, _types.dtype_of(node.attr["dtype"].type), shape)
-    return infos
+            inputs[name] = TensorInfo(name, _types.dtype_of(node.attr["dtype"].type), shape)
+        elif node.name not in read and node.op not in _NOT_RESULTS:
+            outputs[name] = TensorInfo(name, None, None)
+    return SignatureDef(inputs, outputs)

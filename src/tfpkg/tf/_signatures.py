@@ -9,7 +9,6 @@ from tfpkg._native.arrays import DType
 from tfpkg.errors import NotFoundError, OutOfRangeError
 from tfpkg.tf import _types
 from tfpkg.tf._graph import Graph
-from tfpkg.tf._operation import Output
 
 _INTERNAL = ("__saved_model_init_op", "__saved_model_train_op")
 
@@ -48,11 +47,6 @@ def read(meta_graph: Any, graph: Graph | None) -> dict[str, SignatureDef]:
         for name, signature in sorted(meta_graph.signature_def.items())
         if name not in _INTERNAL
     }
-
-
-def info_of(output: Output) -> TensorInfo:
-    """What the graph knows of an output."""
-    return TensorInfo(output.name, output.dtype, output.shape)
 
 
 def _tensors(infos: Any, graph: Graph | None) -> dict[str, TensorInfo]:
