@@ -1,0 +1,78 @@
+"""The `tfpkg` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from tfpkg import __version__
+from tfpkg.cli._terminal import plain
+from tfpkg.errors import Error
+
+__all__ = ["main"]
+
+_COMMANDS = {
+    "run": "Run a model on some inputs.",
+    "inspect": "Show a model's signatures and ops, and what it needs that is missing.",
+    "bench": "Measure a model's latency, throughput and memory.",
+    "doctor": "Show which libraries load, from where and why, and try each one.",
+}
+_FAILED = 1
+_INTERRUPTED = 130  # What a shell reports for SIGINT.
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit code. Wrong usage raises `SystemExit(2)`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            code = _dispatch(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # The reader has had enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILED
+    except (Error, OSError, MemoryError) as error:
+        _report("error", str(error) or "out of memory")
+        return _FAILED
+    return code
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    # The command is parsed apart from its arguments, so that only its own module is imported,
+    # and because argparse's subparsers cannot take options between positional arguments.
+    name = _parser().parse_args(argv[:1]).command
+    command = import_module(f"tfpkg.cli.{name}")
+    parser = argparse.ArgumentParser(f"tfpkg {name}", description=_COMMANDS[name])
+    parser.allow_abbrev = False  # A new flag must never change what an old command line means.
+    command.configure(parser)
+    return int(command.run(parser.parse_intermixed_args(argv[1:])))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "tfpkg",
+        description="Run TensorFlow and TensorFlow Lite models.",
+        epilog="'tfpkg COMMAND --help' shows a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"tfpkg {__version__}")
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser
+
+
+def _report(kind: str, message: object) -> None:
+    lines = str(message).replace("\t", "    ").split("\n")
+    print(f"tfpkg: {kind}:", "\n".join(map(plain, lines)), file=sys.stderr)

@@ -1,0 +1,58 @@
+"""Text for people. Whatever comes from a model or a file is shown, never interpreted."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+_UNWRAPPED = 1 << 16  # The width given to a pipe, so that each row stays on one line.
+
+
+def plain(text: str) -> str:
+    """`text` with its control characters spelled out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def print_table(
+    rows: Iterable[Sequence[object]], *, headings: Sequence[str] = (), right: Collection[int] = ()
+) -> None:
+    """Print indented columns. Those whose index is in `right` are aligned to the right."""
+    from rich.console import Console
+    from rich.padding import Padding
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(
+        *headings, box=None, pad_edge=False, header_style="dim", show_header=bool(headings)
+    )
+    for row in rows:
+        table.add_row(*(Text(plain(str(cell))) for cell in row))
+    for index, column in enumerate(table.columns):
+        column.justify, column.overflow = "right" if index in right else "left", "fold"
+    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
+    with console.capture() as capture:
+        console.print(Padding.indent(table, 2))
+    for line in capture.get().splitlines():
+        print(line.rstrip())
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[], object]]:
+    """A function to call after each of `total` steps. Several steps on a terminal get a bar."""
+    if total < 2 or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    with Progress(
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),  # Results then scroll above the bar.
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda: bar.advance(task)

@@ -1,0 +1,95 @@
+"""`tfpkg inspect`: what a model takes, gives and needs."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tfpkg._model.describe import Description, Ports, describe
+from tfpkg._model.spec import Quantization, TensorSpec
+from tfpkg.cli import _json, _options
+from tfpkg.cli._terminal import plain, print_table
+from tfpkg.errors import NotFoundError
+
+_TITLES = {"lite": "TensorFlow Lite model", "saved_model": "SavedModel", "graph": "GraphDef"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    _options.add_model(parser)
+    parser.add_argument("--signature", metavar="NAME", help="show only this signature")
+    parser.add_argument("--json", action="store_true", help="print the description as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Describe the model. It need not be able to run here."""
+    facts = describe(args.model, args.tags)
+    signatures = _chosen(facts.signatures, args.signature)
+    if args.json:
+        print(json.dumps(_as_json(facts, signatures), indent=2, allow_nan=False))
+    else:
+        _print(args.model, facts, signatures)
+    return 0
+
+
+def _chosen(signatures: Mapping[str, Ports], name: str | None) -> Mapping[str, Ports]:
+    if name is None:
+        return signatures
+    if name not in signatures:
+        raise NotFoundError(f"there is no signature {name!r}; the model has {list(signatures)}")
+    return {name: signatures[name]}
+
+
+def _as_json(facts: Description, signatures: Mapping[str, Ports]) -> dict[str, Any]:
+    return {
+        "format": facts.format,
+        "tags": facts.tags,
+        "signatures": {
+            key: {
+                "inputs": {name: _spec_as_json(spec) for name, spec in ports.inputs.items()},
+                "outputs": {name: _spec_as_json(spec) for name, spec in ports.outputs.items()},
+            }
+            for key, ports in signatures.items()
+        },
+        "ops": dict(facts.ops),
+        "missing": dict(facts.missing),
+    }
+
+
+def _spec_as_json(spec: TensorSpec) -> dict[str, Any]:
+    scaling = spec.quantization
+    return {
+        "tensor": spec.name,
+        "dtype": str(spec).partition("[")[0],
+        "shape": spec.shape,
+        "quantization": scaling
+        and {**scaling._asdict(), "scales": [_json.number(scale) for scale in scaling.scales]},
+    }
+
+
+def _print(source: str, facts: Description, signatures: Mapping[str, Ports]) -> None:
+    tags = f", tags {', '.join(facts.tags)}" if facts.tags else ""
+    print(plain(f"{source}: {_TITLES[facts.format]}{tags}"))
+    for key, ports in signatures.items():
+        print(f"\nSignature {plain(key)}")
+        rows = [
+            (role, name, spec, _scaling(spec.quantization))
+            for role, specs in (("input", ports.inputs), ("output", ports.outputs))
+            for name, spec in specs.items()
+        ]
+        print_table(rows)
+    print(f"\nOps: {sum(facts.ops.values()):,}")
+    print_table(((f"{count:,}", op) for op, count in facts.ops.items()), right=[0])
+    if facts.missing:
+        print("\nMissing here, so the model cannot run")
+        print_table(facts.missing.items())
+
+
+def _scaling(quantization: Quantization | None) -> str:
+    if quantization is None:
+        return ""
+    if len(quantization.scales) > 1:
+        return f"{len(quantization.scales)} scales along axis {quantization.axis}"
+    return f"scale {quantization.scales[0]:.6g}, zero point {quantization.zero_points[0]}"
