@@ -25,7 +25,17 @@ MODULE = "tfpkg._native._ffi"
 FILE_NAME = "_ffi.pyd" if sys.platform == "win32" else "_ffi.abi3.so"
 
 # One translation unit, in this order, so that everything but the init symbol is static.
-HELPERS = ("common.c", "gate.c", "lite_support.c", "lite_call.c", "session_call.c", "module.c")
+HELPERS = (
+    "common.c",
+    "gate.c",
+    "lock.c",
+    "lite_support.c",
+    "lite_tensor.c",
+    "lite_call.c",
+    "session_tensors.c",
+    "session_call.c",
+    "module.c",
+)
 # What a helper offers to cffi stands in its own file, as prototypes that start with this word.
 EXPOSED = re.compile(r"^EXPOSED ([^{;]+?)\s*\{", re.MULTILINE)
 
@@ -82,7 +92,7 @@ def build(
             command = [*compiler, "-shared", "-fPIC", *_gcc_flags(source), f"-I{include_dir}"]
             subprocess.run([*command, source, "-o", built, *extra_args], check=True)
         # A process that has the old file mapped survives a rename, but not an overwrite.
-        os.replace(shutil.copy(built, f"{out_path}.{os.getpid()}"), out_path)
+        Path(shutil.copy(built, f"{out_path}.{os.getpid()}")).replace(out_path)
     return out_path
 
 

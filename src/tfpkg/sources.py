@@ -11,10 +11,12 @@ import os
 import struct
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeAlias
 
-from tfpkg.errors import InvalidTypeError, ModelError, ModelNotFoundError
+from tfpkg.errors import Error, InvalidTypeError, ModelError, ModelNotFoundError
 
 if TYPE_CHECKING:
     import zipfile
@@ -31,6 +33,8 @@ _ASSET_SCHEME = "asset://"
 # A mapped file that is overwritten in place kills its reader with SIGBUS, so a file is only
 # mapped where a private copy would cost real memory.
 _MAP_ABOVE = 256 << 20
+_HEAD_BYTES = 4096
+_ZIP_STORED, _ZIP_ENCRYPTED = 0, 1
 _ZIP_LOCAL_HEADER = struct.Struct("<26xHH")  # Ends with the lengths of the name and extra field.
 
 
@@ -40,18 +44,17 @@ def _locate(source: Source) -> _Place:
     if isinstance(source, str) and source.startswith(_ASSET_SCHEME):
         place = _asset(source)
     elif isinstance(source, str | os.PathLike):
-        place = Path(os.path.abspath(os.path.expanduser(os.fsdecode(source))))
+        place = Path(os.path.expanduser(os.fsdecode(source))).absolute()  # noqa: PTH111 (never raises)
     elif hasattr(source, "iterdir"):
         place = source  # type: ignore[assignment]
     else:
         return _flat_view(source)
-    try:
-        found = place.exists() if isinstance(place, Path) else place.is_file() or place.is_dir()
-    except OSError as error:
-        raise ModelError(f"cannot read {place}: {error.strerror}") from error
-    if not found:
-        raise ModelNotFoundError(f"there is no file or folder at {place}; check the path")
-    return place
+    with _reading(place):
+        if place.is_file() or place.is_dir():
+            return place
+        if isinstance(place, Path) and place.is_fifo():  # It can be read only once.
+            return memoryview(place.read_bytes())
+    raise ModelNotFoundError(f"there is no file or folder at {place}; check the path")
 
 
 def _name(place: _Place) -> str:
@@ -77,7 +80,7 @@ def _read(place: _Place, max_bytes: int | None = None, warn_bytes: int | None = 
         return place
     if place.is_dir():
         raise ModelError(f"{place} is a folder, where a model file was expected")
-    try:
+    with _reading(place):
         if isinstance(place, Path):
             admit(size := place.stat().st_size)
             return _map(place, 0, size) if size > _MAP_ABOVE else memoryview(place.read_bytes())
@@ -85,9 +88,26 @@ def _read(place: _Place, max_bytes: int | None = None, warn_bytes: int | None = 
             admit(member[1].file_size)
             return _read_member(*member)
         admit(len(data := place.read_bytes()))
-    except OSError as error:
-        raise ModelError(f"cannot read {place}: {error.strerror or error}") from error
     return memoryview(data)
+
+
+def _head(place: _Place) -> memoryview:
+    """The first bytes of a located file or buffer: enough to tell its format."""
+    if isinstance(place, memoryview):
+        return memoryview(place[:_HEAD_BYTES].tobytes())
+    with _reading(place), place.open("rb") as file:
+        return memoryview(file.read(_HEAD_BYTES))
+
+
+@contextmanager
+def _reading(place: Path | Traversable) -> Iterator[None]:
+    try:
+        yield
+    except (Error, Warning):
+        raise
+    except Exception as error:  # Each kind of archive and compression has errors of its own.
+        cause = getattr(error, "strerror", None) or error
+        raise ModelError(f"cannot read {place}: {cause}") from error
 
 
 def _copy_tree(folder: Traversable, target: Path) -> None:
@@ -97,11 +117,12 @@ def _copy_tree(folder: Traversable, target: Path) -> None:
     for entry in folder.iterdir():
         if entry.name in ("", ".", "..") or Path(entry.name).name != entry.name:
             raise ModelError(f"{folder} holds an entry named {entry.name!r}; pack it again")
+        copy = target / entry.name
         if entry.is_dir():
-            (target / entry.name).mkdir()
-            _copy_tree(entry, target / entry.name)
+            copy.mkdir()
+            _copy_tree(entry, copy)
         else:
-            with entry.open("rb") as reader, open(target / entry.name, "wb") as writer:
+            with _reading(entry), entry.open("rb") as reader, copy.open("wb") as writer:
                 shutil.copyfileobj(reader, writer)
 
 
@@ -130,9 +151,9 @@ def _flat_view(source: object) -> memoryview:
     return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
 
 
-def _map(path: str | Path, offset: int, length: int) -> memoryview:
+def _map(path: Path, offset: int, length: int) -> memoryview:
     slack = offset % mmap.ALLOCATIONGRANULARITY
-    with open(path, "rb") as file:
+    with path.open("rb") as file:
         pages = mmap.mmap(
             file.fileno(), slack + length, offset=offset - slack, access=mmap.ACCESS_READ
         )
@@ -147,16 +168,11 @@ def _zip_member(place: Traversable) -> tuple[zipfile.ZipFile, zipfile.ZipInfo] |
 
 
 def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> memoryview:
-    import zipfile
-    import zlib
-
-    plain = info.compress_type == zipfile.ZIP_STORED and not info.flag_bits & 1  # Bit 0: encrypted.
-    try:
-        if not (plain and info.file_size and archive.filename):
-            return memoryview(archive.read(info))
-        with open(archive.filename, "rb") as file:
-            file.seek(info.header_offset)
-            lengths = _ZIP_LOCAL_HEADER.unpack(file.read(_ZIP_LOCAL_HEADER.size))
-            return _map(archive.filename, file.tell() + sum(lengths), info.file_size)
-    except (zipfile.BadZipFile, zlib.error, struct.error, RuntimeError, ValueError) as error:
-        raise ModelError(f"cannot read {info.filename} in {archive.filename}: {error}") from error
+    stored = info.compress_type == _ZIP_STORED and not info.flag_bits & _ZIP_ENCRYPTED
+    path = Path(archive.filename or "")  # An archive in memory has none.
+    if not (stored and info.file_size and path.is_file()):
+        return memoryview(archive.read(info))
+    with path.open("rb") as file:
+        file.seek(info.header_offset)
+        lengths = _ZIP_LOCAL_HEADER.unpack(file.read(_ZIP_LOCAL_HEADER.size))
+        return _map(path, file.tell() + sum(lengths), info.file_size)

@@ -68,6 +68,10 @@ class Handle(Gate):
         self._pointer = None
         self._release()
 
+    def abandon(self) -> None:
+        """Never free the pointer."""
+        self._finalizer.detach()
+
     def _release(self) -> bool:
         # A signal handler may close what its own thread is using. Waiting would never end, so
         # the pointer is left to a later close() or to the collector.
@@ -100,7 +104,7 @@ class Handle(Gate):
         if self._fork_error:
             self._forked = not self.closed
             self._pointer = None
-            self._finalizer.detach()
+            self.abandon()
 
     def __reduce__(self) -> NoReturn:
         raise InvalidTypeError(f"{self._what} is native, and cannot be pickled or copied")

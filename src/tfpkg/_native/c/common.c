@@ -1,5 +1,7 @@
 /* What every helper shares: leaving the GIL, reading arrays and defining types. */
 
+#include <structmember.h>
+
 #ifdef _MSC_VER
 #include <intrin.h>
 #define atomic_add(counter, n) _InterlockedExchangeAdd(counter, n)
@@ -81,6 +83,18 @@ static PyObject *copy_to_array(PyObject *shape, PyObject *dtype, const void *dat
     PyBuffer_Release(&view);
     return array;
 }
+
+/* Raises the class of this name from `tfpkg.errors`. */
+static void raise_error(const char *class_name, const char *message) {
+    PyObject *errors = PyImport_ImportModule("tfpkg.errors");
+    PyObject *type = errors ? PyObject_GetAttrString(errors, class_name) : NULL;
+    if (type) PyErr_SetString(type, message);
+    Py_XDECREF(type);
+    Py_XDECREF(errors);
+}
+
+/* The function and flags of a PyMethodDef. */
+#define FASTCALL(function) (PyCFunction)(void (*)(void))function, METH_FASTCALL
 
 /* The end of a heap type's tp_dealloc. */
 static void free_instance(PyObject *self) {

@@ -1,8 +1,6 @@
 /* Gate: records which threads are using a handle. It is in C because a KeyboardInterrupt can
  * strike between any two lines of a Python __enter__, and would leave a user that never leaves. */
 
-#include <structmember.h>
-
 typedef struct {
     PyObject_HEAD
     PyObject *pointer; /* None once the gate is shut. */
@@ -37,7 +35,7 @@ static void gate_dealloc(Gate *self) {
 static int add_gate(PyObject *namespace) {
     static PyMethodDef methods[] = {
         {"__enter__", (PyCFunction)gate_enter, METH_NOARGS},
-        {"__exit__", (PyCFunction)(void (*)(void))gate_exit, METH_FASTCALL},
+        {"__exit__", FASTCALL(gate_exit)},
         {NULL},
     };
     static PyMemberDef members[] = {

@@ -14,8 +14,8 @@ typedef struct TfLiteContext TfLiteContext;
 typedef struct TfLiteDelegate TfLiteDelegate;
 typedef struct TfLiteRegistration TfLiteRegistration;
 
-typedef enum { kTfLiteOk = 0, kTfLiteError = 1, kTfLiteDelegateError = 2 } TfLiteStatus;
-typedef enum { kTfLiteNoType = 0, kTfLiteString = 5 } TfLiteType;
+typedef enum { kTfLiteOk = 0, kTfLiteError = 1 } TfLiteStatus;
+typedef enum { kTfLiteNoType = 0, kTfLiteUInt8 = 3, kTfLiteString = 5 } TfLiteType;
 typedef enum { kTfLiteAffineQuantization = 1 } TfLiteQuantizationType;
 typedef enum { kTfLiteDimDense = 0 } TfLiteDimensionType;
 typedef enum {
@@ -131,6 +131,17 @@ typedef struct TfLiteXNNPackDelegateOptions {
     uint32_t spare_flags;
     void *spare[63];
 } TfLiteXNNPackDelegateOptions;
+
+/* tfpkg's own. */
+enum { TFPKG_LOG_SIZE = 4096 };
+
+typedef struct {
+    TfLiteDelegate delegate;
+    TfLiteStatus (*execution_plan)(TfLiteContext *, TfLiteIntArray **);
+    TfLiteStatus (*node)(TfLiteContext *, int, TfLiteNode **, TfLiteRegistration **);
+    int count, capacity;
+    TfLiteContext *contexts[];
+} tfpkg_probe;
 
 /* Functions */
 

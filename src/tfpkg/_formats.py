@@ -1,0 +1,76 @@
+"""Tell what a file holds from its content, and say what to do when it is not a model."""
+
+from __future__ import annotations
+
+import re
+
+from tfpkg.errors import ModelError
+
+_CONVERT = "convert it to .tflite or export a SavedModel"
+_UNPACK = "unpack it, and load the model inside"
+_HEAD = 4096
+
+# Patterns for the first bytes of a file, with what such a file is and the next step.
+_STRANGERS = (
+    (rb"\Z", "empty", "copy or download it again"),
+    (
+        rb"version https://git-lfs",
+        "a Git LFS pointer, not the model itself",
+        "run `git lfs pull` in its repository",
+    ),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml|!--)",
+        "a web page (HTML), not a model",
+        "download it again, from the link to the raw file",
+    ),
+    (
+        rb"\x89HDF\r\n",
+        "a Keras HDF5 (.h5) model",
+        f"load it in Keras and {_CONVERT} with model.export(folder)",
+    ),
+    (
+        rb"PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights\.h5)",
+        "a Keras (.keras) model",
+        f"load it in Keras and {_CONVERT} with model.export(folder)",
+    ),
+    (rb"PK\x03\x04.{26}[^\0]{0,200}data\.pkl", "a PyTorch model", _CONVERT),
+    (rb"(\0\0)?PK\x03\x04", "a zip archive", _UNPACK),  # MediaPipe's .task bundles start with NULs.
+    (rb"\x1f\x8b|BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", "a compressed archive", _UNPACK),
+    (rb".{257}ustar", "a tar archive", _UNPACK),
+    # Field 1 is the IR version. A SavedModel's is always 1, and is followed by a long field 2.
+    (rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", "an ONNX model", _CONVERT),
+)
+_CHECKPOINT = "a checkpoint, which holds weights but no graph"
+_RESTORE = "restore it in the program that wrote it, and export a SavedModel"
+_TABLE_MAGIC = bytes.fromhex("57fb808b247547db")  # Ends a checkpoint's index.
+
+
+def is_lite(data: memoryview) -> bool:
+    """Whether these bytes say that they are a TensorFlow Lite model."""
+    return bytes(data[4:8]) == b"TFL3"
+
+
+def is_saved_model(data: memoryview) -> bool:
+    """Whether these bytes start as a SavedModel's graph file does, binary or text."""
+    return bool(re.match(rb"\x08\x01\x12|\s*(saved_model_schema_version|meta_graphs)", data[:64]))
+
+
+def may_be_graph(data: memoryview) -> bool:
+    """Whether these bytes start as a GraphDef does: with a field's tag, or its name in text."""
+    text = rb"(\xef\xbb\xbf)?\s*(#|(node|versions?|library|debug_info)\b)"
+    return bool(re.match(rb"[\x0a\x12\x18\x22\x2a]|" + text, data[:_HEAD]))
+
+
+def refuse_stranger(data: memoryview, name: str) -> None:
+    """Raise if these bytes are something that people mistake for a model."""
+    head = bytes(data[:_HEAD])
+    for pattern, what, advice in _STRANGERS:
+        if re.match(pattern, head, re.DOTALL):
+            raise ModelError(f"{name} is {what}; {advice}")
+    if head.startswith(b"model_checkpoint_path:") or bytes(data[-8:]) == _TABLE_MAGIC:
+        raise checkpoint_error(name)
+
+
+def checkpoint_error(name: str) -> ModelError:
+    """The error for any part of a checkpoint."""
+    return ModelError(f"{name} is {_CHECKPOINT}; {_RESTORE}")

@@ -1,0 +1,52 @@
+"""The description of an input or output."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tfpkg._native.arrays import DType, describe
+
+
+class Quantization(NamedTuple):
+    """`real = scale * (stored - zero_point)`: one pair, or one for each slice along `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int
+
+
+class TensorSpec:
+    """What an input takes, or an output gives."""
+
+    __slots__ = ("dtype", "name", "quantization", "shape")
+
+    def __init__(
+        self,
+        name: str,
+        dtype: DType | None,
+        shape: tuple[int | None, ...] | None,
+        quantization: Quantization | None = None,
+    ) -> None:
+        self.name = name
+        """The tensor's name in the graph."""
+        self.dtype = dtype
+        """`object` for strings; None for a resource or variant, which no array can hold."""
+        self.shape = shape
+        """None stands for an open size, or in place of the tuple for an unknown rank."""
+        self.quantization = quantization
+        """`scales`, `zero_points` and `axis`, for a quantised Lite tensor."""
+
+    def __str__(self) -> str:
+        return describe(self.dtype, self.shape)
+
+    def __repr__(self) -> str:
+        return f"<TensorSpec {self.name!r} {self}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorSpec) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[object, ...]:
+        return self.name, str(self), self.quantization

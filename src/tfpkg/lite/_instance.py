@@ -1,0 +1,238 @@
+"""One native interpreter, whose settings never change. It takes no lock: `Engine` does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfpkg._native.arrays import STRING, describe
+from tfpkg._native.extension import ffi, lib
+from tfpkg._native.handle import Handle
+from tfpkg.errors import InternalError, ModelError, OutOfRangeError, UnimplementedError
+from tfpkg.lite import _values
+from tfpkg.lite._delegate import Delegate, create_xnnpack, has_xnnpack
+from tfpkg.lite._log import Log, ShapeError
+from tfpkg.lite._model_file import ModelFile
+from tfpkg.lite._schema import CUSTOM, Entry, decode_name, encode_name
+
+_ACCELERATORS = {"TfLiteXNNPackDelegate": "xnnpack", "TfLiteNnapiDelegate": "nnapi"}
+
+
+class Settings(NamedTuple):
+    """What an interpreter is made with."""
+
+    threads: int = 1
+    xnnpack: bool = True
+    nnapi: bool = False
+    delegates: tuple[Delegate, ...] = ()
+
+
+class Node(NamedTuple):
+    """A node of the execution plan. The pointer holds only until a delegate is applied."""
+
+    context: Any
+    pointer: Any
+    name: str
+    unresolved: bool
+
+
+class Instance:
+    """A native interpreter, and everything that has to outlive it."""
+
+    def __init__(
+        self, model: ModelFile, settings: Settings, log: Log, python_ops: Sequence[str] = ()
+    ) -> None:
+        self.model, self.settings, self.log = model, settings, log
+        self.api = api = model.api
+        self.allocated: dict[int, Entry] = {}  # By subgraph.
+        self.resized: dict[tuple[int, int], tuple[Entry, tuple[int, ...]]] = {}
+        self.kept: dict[object, object] = {}  # Python objects that the interpreter points at.
+        self._runners: dict[str | None, Any] = {}
+        self._xnnpack: list[Any] = []
+        self._accelerated = not (settings.xnnpack and has_xnnpack(api))
+        count = len(model.schema.hidden)
+        self._probe = ffi.new("tfpkg_probe *", {"capacity": count, "contexts": count})
+        # Kernels are left out: one may refer to its interpreter, which could then never be freed.
+        needed = [log, self._probe, settings.delegates]
+        with model.handle as native_model:
+            self.pointer = self._create(native_model, python_ops, needed)
+            delete = partial(_delete, self._runners, self._xnnpack, needed)
+            self.handle = Handle(self.pointer, delete, "the interpreter", parent=model.handle)
+        self._probe.capacity = self._probe.count
+        seen = iter(self._probe.contexts[0 : self._probe.count])
+        self.contexts = [None if hidden else next(seen) for hidden in model.schema.hidden]
+
+    def tensor(self, subgraph: int, index: int) -> Any:
+        """A pointer to a tensor, which holds until the next allocation or invoke."""
+        context = self.context(subgraph)
+        if not 0 <= index < context.tensors_size:
+            raise OutOfRangeError(
+                f"there is no tensor {index}; the indices run from 0 to {context.tensors_size - 1}"
+            )
+        return context.tensors + index
+
+    def context(self, subgraph: int) -> Any:
+        """A subgraph's TfLiteContext."""
+        if not 0 <= subgraph < len(self.contexts):
+            raise OutOfRangeError(
+                f"there is no subgraph {subgraph}; the model has {len(self.contexts)}"
+            )
+        if self.contexts[subgraph] is None:
+            raise UnimplementedError(f"subgraph {subgraph} is for validation, and Lite hides it")
+        return self.contexts[subgraph]
+
+    def runner(self, entry: Entry) -> Any:
+        """The signature runner for an entry; NULL on the main graph, which needs none."""
+        if entry.subgraph == 0:
+            return ffi.NULL
+        if entry.key not in self._runners:
+            self.api.require("TfLiteInterpreterGetSignatureRunner", f"the signature {entry.key!r}")
+            key = encode_name(str(entry.key))
+            runner = self.api.TfLiteInterpreterGetSignatureRunner(self.pointer, key)
+            if not runner:
+                raise self.model.damaged(f"its signature {entry.key!r} cannot be opened")
+            self._runners[entry.key] = runner
+        return self._runners[entry.key]
+
+    def nodes(self) -> Iterator[Node]:
+        """The custom ops and delegate kernels that would run now."""
+        plan = ffi.new("TfLiteIntArray **")
+        node, registration = ffi.new("TfLiteNode **"), ffi.new("TfLiteRegistration **")
+        for context in filter(None, self.contexts):
+            self._probe.execution_plan(context, plan)
+            for index in _values.integers(plan[0]):
+                self._probe.node(context, index, node, registration)
+                op = registration[0]
+                if op.builtin_code == CUSTOM or node[0].delegate:
+                    name = decode_name(ffi.string(op.custom_name)) if op.custom_name else ""
+                    yield Node(
+                        context, node[0], name, not (node[0].delegate or op.prepare or op.init)
+                    )
+
+    def accelerator(self) -> str:
+        """What runs the model; of several delegates, the one that had first pick."""
+        names = {node.name or "delegate" for node in self.nodes() if node.pointer.delegate}
+        found = sorted(_ACCELERATORS.get(name, name) for name in names)
+        return min(found, key="xnnpack".__eq__, default="cpu")
+
+    def apply_delegates(self) -> None:
+        """Hand the user's delegates their ops."""
+        for position, delegate in enumerate(self.settings.delegates):
+            self.api.require("TfLiteInterpreterModifyGraphWithDelegate", "a delegate")
+            with delegate._handle as address:
+                pointer = ffi.cast("TfLiteDelegate *", address)
+            if self.api.TfLiteInterpreterModifyGraphWithDelegate(self.pointer, pointer):
+                raise InternalError(f"delegate {position} refused the model: {self.log.take()}")
+
+    def accelerate(self) -> None:
+        """Apply XNNPACK, once. As in Google's interpreter it comes late, to see resized inputs."""
+        if not self._accelerated:
+            self._accelerated = True
+            if delegate := create_xnnpack(self.api, self.settings.threads):
+                self._xnnpack.append(delegate)
+                # Where it declines, the built-in kernels run; a real fault recurs in allocate().
+                self.api.TfLiteInterpreterModifyGraphWithDelegate(self.pointer, delegate)
+                self.log.clear()
+
+    def resize(self, entry: Entry, index: int, shape: tuple[int, ...]) -> None:
+        """Give one of an entry's inputs any shape."""
+        tensor = self.tensor(entry.subgraph, index)
+        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _values.MOST_ELEMENTS:
+            raise ShapeError(
+                f"{_values.label(tensor)} cannot have the shape {list(shape)}: no size may be "
+                f"negative, and a tensor holds at most {_values.MOST_ELEMENTS:,} values"
+            )
+        runner = self.runner(entry)
+        self.allocated.pop(entry.subgraph, None)
+        self.log.clear()
+        if runner:
+            failed = self._resize_through(runner, entry, index, shape)
+        else:
+            position = list(self.model.schema.main.inputs.values()).index(index)
+            failed = self.api.TfLiteInterpreterResizeInputTensor(
+                self.pointer, position, shape, len(shape)
+            )
+        if failed:
+            raise ShapeError(f"cannot resize an input to {list(shape)}: {self.log.take()}")
+        self.resized[entry.subgraph, index] = entry, shape
+        if tensor.type == lib.kTfLiteString:
+            self._blank(entry.subgraph, index)
+
+    def allocate(self, entry: Entry) -> None:
+        """Plan and allocate an entry's tensors for the present input shapes."""
+        self.log.clear()
+        self.accelerate()
+        for index in entry.inputs.values():
+            tensor = self.tensor(entry.subgraph, index)
+            if tensor.type == lib.kTfLiteString and not tensor.data:
+                self._blank(entry.subgraph, index)
+        if runner := self.runner(entry):
+            failed = self.api.TfLiteSignatureRunnerAllocateTensors(runner)
+        else:
+            failed = self.api.TfLiteInterpreterAllocateTensors(self.pointer)
+        if failed:
+            tensors = (self.tensor(entry.subgraph, index) for index in entry.inputs.values())
+            inputs = ", ".join(describe(_values.dtype_of(t), _values.shape_of(t)) for t in tensors)
+            error = ShapeError if self.resized else InternalError
+            raise error(f"the model cannot be prepared for ({inputs}): {self.log.take()}")
+        self.allocated[entry.subgraph] = entry
+
+    def _create(self, native_model: Any, python_ops: Sequence[str], needed: list[Any]) -> Any:
+        api = self.api
+        with ExitStack() as cleanup:
+            options = api.TfLiteInterpreterOptionsCreate()
+            cleanup.callback(api.TfLiteInterpreterOptionsDelete, options)
+            api.TfLiteInterpreterOptionsSetNumThreads(options, self.settings.threads)
+            lib.tfpkg_report_errors(options, self.log.buffer)
+            lib.tfpkg_add_probe(options, self._probe)
+            if self.settings.nnapi:
+                api.TfLiteInterpreterOptionsSetUseNNAPI(options, True)
+            if api.has("TfLiteInterpreterOptionsEnableCancellation"):
+                api.TfLiteInterpreterOptionsEnableCancellation(options, True)
+            for code in self.model.custom_ops:
+                if code.custom_name in python_ops:
+                    api.require("TfLiteInterpreterOptionsAddCustomOp", f"the op {code.custom_name}")
+                    needed.append(ffi.new("char[]", encode_name(code.custom_name)))
+                    lib.tfpkg_add_python_op(options, needed[-1], code.version)
+            self.log.clear()
+            pointer = api.TfLiteInterpreterCreate(native_model, options)
+        if not pointer:
+            raise ModelError(
+                f"TensorFlow Lite {api.library.version} refuses {self.model.name}: "
+                f"{self.log.take()}"
+            )
+        return pointer
+
+    def _resize_through(self, runner: Any, entry: Entry, index: int, shape: tuple[int, ...]) -> Any:
+        # A runner resizes only axes that the model left open, unlike Google's Python one. So set
+        # the shape as a kernel would, then let the runner see it, which makes Lite plan again.
+        name = next(name for name, port in entry.inputs.items() if port == index)
+        tensor = self.tensor(entry.subgraph, index)
+        _values.resize(self.context(entry.subgraph), tensor, shape)
+        signature, tensor.dims_signature = tensor.dims_signature, tensor.dims
+        try:
+            return self.api.TfLiteSignatureRunnerResizeInputTensor(
+                runner, encode_name(name), shape, len(shape)
+            )
+        finally:
+            tensor.dims_signature = signature
+
+    def _blank(self, subgraph: int, index: int) -> None:
+        # Kernels trust a string tensor to hold as many strings as its shape says.
+        tensor = self.tensor(subgraph, index)
+        blanks = np.full(_values.shape_of(tensor), b"", STRING)
+        _values.write(self.context(subgraph), tensor, blanks)
+
+
+def _delete(runners: dict[Any, Any], xnnpack: list[Any], needed: list[Any], pointer: Any) -> None:
+    for runner in runners.values():
+        lib.TfLiteSignatureRunnerDelete(runner)
+    lib.TfLiteInterpreterDelete(pointer)
+    for delegate in xnnpack:
+        lib.TfLiteXNNPackDelegateDelete(delegate)
+    needed.clear()

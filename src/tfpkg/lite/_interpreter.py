@@ -1,0 +1,372 @@
+"""The interpreter that users see: Google's Python API, and TensorFlow Lite's Java API."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex
+
+from tfpkg import sources
+from tfpkg._native.arrays import Array
+from tfpkg.errors import (
+    InvalidArgumentError,
+    InvalidTypeError,
+    NotFoundError,
+    OutOfRangeError,
+    UnimplementedError,
+)
+from tfpkg.lite import _attachments, _exchange, _values
+from tfpkg.lite._custom_ops import CustomOps, PythonOps
+from tfpkg.lite._delegate import Delegate, check_delegates
+from tfpkg.lite._details import Details, details
+from tfpkg.lite._engine import Engine, check_threads
+from tfpkg.lite._instance import Settings
+from tfpkg.lite._log import ShapeError
+from tfpkg.lite._model_file import ModelFile
+from tfpkg.lite._signature_runner import SignatureRunner
+from tfpkg.lite._tensor import Tensor
+
+if TYPE_CHECKING:
+    from tfpkg.sources import Source
+
+
+class OpResolverType(enum.Enum):
+    """Which kernels to use. `BUILTIN_WITHOUT_DEFAULT_DELEGATES` turns XNNPACK off."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+class _OptionError(UnimplementedError, ValueError):
+    """Google's constructor raises ValueError for an option that it does not take."""
+
+
+class Interpreter:
+    """Runs a `.tflite` model. Threads may share it; their calls take turns.
+
+    `model_path` and `model_content` each take any source, and a buffer is not copied. `custom_ops`
+    maps op names to Python functions of arrays. An `experimental_` flag raises when set, since the
+    C API has no way to honour it.
+    """
+
+    def __init__(
+        self,
+        model_path: Source | None = None,
+        model_content: Source | None = None,
+        experimental_delegates: Sequence[Delegate] | None = None,
+        num_threads: int | None = None,
+        experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
+        experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
+        *,
+        custom_ops: CustomOps | None = None,
+    ) -> None:
+        _refuse_options(
+            preserve_all_tensors=experimental_preserve_all_tensors,
+            disable_delegate_clustering=experimental_disable_delegate_clustering,
+            default_delegate_latest_features=experimental_default_delegate_latest_features,
+            compress_quantization_zero_points=experimental_compress_quantization_zero_points,
+            disable_delegate_node_fusion=experimental_disable_delegate_node_fusion,
+            force_delegate_node_profiling=experimental_force_delegate_node_profiling,
+        )
+        settings = Settings(
+            threads=1 if num_threads is None else check_threads(num_threads, "num_threads"),
+            xnnpack=_wants_xnnpack(experimental_op_resolver_type),
+            delegates=check_delegates(experimental_delegates or ()),
+        )
+        place = sources._locate(_one_source(model_path, model_content))
+        self._model = model = ModelFile(sources._read(place), sources._name(place))
+        self._python_ops = PythonOps(model, custom_ops)
+        self._engine = Engine(model, settings, self._python_ops)
+        self._main = model.schema.main
+        self._call = self._engine.call(self._main)
+
+    # Google's API.
+
+    def allocate_tensors(self) -> None:
+        """Allocate every tensor. Needed before the first `invoke`, and after a resize."""
+        with self._engine.lock:
+            self._engine.allocate(self._main)
+
+    def invoke(self) -> None:
+        """Run the model on the values that its inputs hold."""
+        if self._call.try_invoke() is None:
+            with self._engine.lock:
+                self._engine.invoke(self._main)
+
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        """Copy an array of exactly the tensor's dtype and shape into it."""
+        if self._call.try_set(tensor_index, value) is None:
+            with self._engine.lock:
+                index = _index(tensor_index)
+                tensor = self._engine.instance.tensor(0, index)
+                array = _exchange.same_shape(_exchange.exact(value, tensor), tensor)
+                self._engine.write(0, index, array)
+
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
+        """A copy of a tensor's value."""
+        array: Array | None = self._call.try_get(tensor_index) if subgraph_index == 0 else None
+        if array is not None:
+            return array
+        with self._engine.lock:
+            return self._engine.read(_index(subgraph_index), _index(tensor_index))
+
+    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+        """A function that returns a view of a tensor. No view may be held across `invoke`."""
+
+        def view() -> Array:
+            engine, index = self._engine, _index(tensor_index)
+            with engine.lock:
+                tensor = engine.instance.tensor(0, index)
+                _exchange.require_plain(tensor)
+                if index in engine.attachments.arrays:
+                    return engine.attachments.arrays[index].view()
+                engine.disarm()
+                return _attachments.lease(engine.instance, tensor)
+
+        return view
+
+    def resize_tensor_input(
+        self, input_index: int, tensor_size: Sequence[int] | Array, strict: bool = False
+    ) -> None:
+        """Reshape the input with this tensor index; if `strict`, only along its open axes."""
+        index, shape = _index(input_index), _shape(tensor_size)
+        with self._engine.lock:
+            instance = self._engine.instance
+            if index not in (inputs := list(self._main.inputs.values())):
+                raise ShapeError(f"tensor {index} is no input; the inputs' indices are {inputs}")
+            tensor = instance.tensor(0, index)
+            allowed = _values.signature_of(tensor)
+            pairs = zip(allowed, shape, strict=False)
+            if strict and (len(allowed) != len(shape) or any(a not in (-1, b) for a, b in pairs)):
+                raise ShapeError(
+                    f"{_values.label(tensor)} is {list(allowed)}, and a strict resize changes only "
+                    f"the axes marked -1, so it cannot become {list(shape)}"
+                )
+            self._engine.resize(self._main, index, shape)
+
+    def reset_all_variables(self) -> None:
+        """Return a stateful model to its first state."""
+        with self._engine.lock:
+            self._engine.reset()
+
+    def num_subgraphs(self) -> int:
+        """How many subgraphs the model has."""
+        self._engine.require_open()
+        return len(self._model.schema.hidden)
+
+    def get_input_details(self) -> list[Details]:
+        """Describe each input: name, index, shape, dtype, quantisation and sparsity."""
+        return self._details(self._main.inputs.values())
+
+    def get_output_details(self) -> list[Details]:
+        """Describe each output, as `get_input_details` does the inputs."""
+        return self._details(self._main.outputs.values())
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        """Describe every tensor of a subgraph."""
+        with self._engine.lock:
+            instance, subgraph = self._engine.instance, _index(subgraph_index)
+            context = instance.context(subgraph)
+            tensors = enumerate(context.tensors[0 : context.tensors_size])
+            return [details(instance, subgraph, i) for i, t in tensors if t.type and t.dims]
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        """The names of each signature's inputs and outputs."""
+        self._engine.require_open()
+        return {
+            key: {"inputs": list(entry.inputs), "outputs": list(entry.outputs)}
+            for key, entry in self._model.schema.signatures.items()
+        }
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        """A callable for a signature. The key may be left out where there is only one."""
+        self._engine.require_open()
+        signatures = self._model.schema.signatures
+        if signature_key is None and len(signatures) == 1:
+            (signature_key,) = signatures
+        if signature_key not in signatures:
+            raise NotFoundError(
+                f"signature_key is {signature_key!r}, but the model's are {list(signatures)}"
+            )
+        return SignatureRunner(self._engine, signatures[signature_key])
+
+    @property
+    def experimental_compress_quantization_zero_points(self) -> bool:
+        """Always false; see the constructor."""
+        return False
+
+    # The Java API.
+
+    def run(self, input: Any, output: Any = None) -> Any:
+        """Run a model of one input, resizing and allocating as needed, and return its first output.
+
+        `output`, an array, nested list or buffer that fits exactly, is filled and returned.
+        """
+        result = self._call.try_run(input, output)
+        if result is None:
+            return self.run_for_multiple_inputs_outputs([input], {0: output})[0]
+        if result is output or output is None:
+            return result
+        _exchange.fill(output, result, "output 0")
+        return output
+
+    def run_for_multiple_inputs_outputs(
+        self, inputs: Sequence[Any], outputs: Mapping[int, Any] | None = None
+    ) -> dict[int, Any]:
+        """Run on a value for each input, and return the outputs by position.
+
+        Those in `outputs` are filled and returned in place of new arrays.
+        """
+        engine, main, outputs = self._engine, self._main, {} if outputs is None else outputs
+        if not isinstance(inputs, list | tuple) or not isinstance(outputs, Mapping):
+            raise InvalidTypeError("inputs is a list, and outputs a dict from positions to arrays")
+        if len(inputs) != len(main.inputs):
+            raise InvalidArgumentError(
+                f"the model takes {len(main.inputs)} inputs, {list(main.inputs)}, "
+                f"but got {len(inputs)}"
+            )
+        for position in outputs:
+            _port(main.outputs, position, "output")
+        with engine.lock:
+            tensors = [engine.instance.tensor(0, index) for index in main.inputs.values()]
+            arrays = list(map(_exchange.given, inputs, tensors))
+            results = dict(enumerate(engine.run(main, arrays).values()))
+        for position, out in outputs.items():
+            if out is not None:
+                _exchange.fill(out, results[position], f"output {position}")
+                results[position] = out
+        return results
+
+    def get_input_index(self, name: str) -> int:
+        """The position of the input with this name, as `input_tensor` takes it."""
+        return self._position(self._main.inputs, name, "input")
+
+    def get_output_index(self, name: str) -> int:
+        """The position of the output with this name, as `output_tensor` takes it."""
+        return self._position(self._main.outputs, name, "output")
+
+    def input_tensor(self, position: int) -> Tensor:
+        """The input at this position."""
+        self._engine.require_open()
+        return Tensor(self._engine, _port(self._main.inputs, position, "input"))
+
+    def output_tensor(self, position: int) -> Tensor:
+        """The output at this position."""
+        self._engine.require_open()
+        return Tensor(self._engine, _port(self._main.outputs, position, "output"))
+
+    @property
+    def last_inference_duration_ns(self) -> int | None:
+        """How long the main graph's last run took in native code; None before the first."""
+        duration: int = self._call.duration_ns
+        return None if duration < 0 else duration
+
+    @property
+    def accelerator(self) -> str:
+        """What really runs the model: `xnnpack`, `nnapi`, a delegate's own name, or `cpu`."""
+        with self._engine.lock:
+            instance = self._engine.instance
+            instance.accelerate()
+            return instance.accelerator()
+
+    def set_use_nnapi(self, enabled: bool) -> None:
+        """Ask for NNAPI, or stop asking. Where there is none, the model runs as before.
+
+        Like every switch, a change keeps shapes and inputs, detaches buffers and resets state.
+        """
+        with self._engine.lock:
+            self._engine.switch(nnapi=bool(enabled))
+
+    def set_use_xnnpack(self, enabled: bool) -> None:
+        """Turn XNNPACK on or off; a switch, like `set_use_nnapi`."""
+        with self._engine.lock:
+            if enabled:
+                self._model.api.require("TfLiteXNNPackDelegateCreate", "XNNPACK")
+            self._engine.switch(xnnpack=bool(enabled))
+
+    def set_num_threads(self, num_threads: int) -> None:
+        """Change the number of threads; a switch, like `set_use_nnapi`."""
+        with self._engine.lock:
+            self._engine.switch(threads=check_threads(num_threads, "num_threads"))
+
+    def cancel(self) -> None:
+        """From another thread, make the run in progress raise `CancelledError` after its op."""
+        self._engine.require_open()
+        self._model.api.require("TfLiteInterpreterCancel", "cancel()")
+        self._engine.cancel()
+
+    def close(self) -> None:
+        """Wait for the call in progress, and free everything. It may be repeated."""
+        self._engine.close()
+        self._python_ops.close()
+        self._model.close()
+
+    def __enter__(self) -> Self:
+        self._engine.require_open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _details(self, indices: Iterable[int]) -> list[Details]:
+        with self._engine.lock:
+            instance = self._engine.instance
+            return [details(instance, 0, index) for index in indices]
+
+    def _position(self, ports: Mapping[str, int], name: str, kind: str) -> int:
+        self._engine.require_open()
+        if name not in ports:
+            raise NotFoundError(f"the model has no {kind} {name!r}; its {kind}s are {list(ports)}")
+        return list(ports).index(name)
+
+
+def _refuse_options(**flags: bool) -> None:
+    for name, value in flags.items():
+        if value:
+            raise _OptionError(f"experimental_{name} cannot be set through Lite's C API")
+
+
+def _wants_xnnpack(resolver: object) -> bool:
+    if not isinstance(resolver, OpResolverType):
+        raise InvalidArgumentError(f"{resolver!r} is not one of tfpkg.lite.OpResolverType's values")
+    if resolver is OpResolverType.BUILTIN_REF:
+        raise _OptionError("OpResolverType.BUILTIN_REF: Lite's C API has no reference kernels")
+    return resolver is not OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+
+
+def _one_source(path: Source | None, content: Source | None) -> Source:
+    if path is not None and content is None:
+        return path
+    if content is not None and path is None:
+        return content
+    raise InvalidArgumentError("give one of model_path and model_content")
+
+
+def _index(value: SupportsIndex) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise InvalidTypeError(f"an index is an integer, not {value!r}") from None
+
+
+def _shape(sizes: Any) -> tuple[int, ...]:
+    try:
+        if all(size == int(size) for size in sizes):  # Google's takes 2.0 for 2.
+            return tuple(map(int, sizes))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ShapeError(f"a shape is a list of whole numbers, not {sizes!r}")
+
+
+def _port(ports: Mapping[str, int], position: int, kind: str) -> int:
+    if not 0 <= _index(position) < len(ports):
+        raise OutOfRangeError(f"there is no {kind} {position}; the model has {len(ports)}")
+    return list(ports.values())[position]

@@ -1,0 +1,48 @@
+"""Lite's error messages, and the exceptions that they become."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+from tfpkg._native.extension import ffi, lib
+from tfpkg.errors import (
+    CancelledError,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+)
+
+_CANCELLED = 8  # kTfLiteCancelled
+
+
+class ShapeError(InvalidArgumentError, RuntimeError):
+    """The model cannot take a shape. Google's interpreter raises RuntimeError for this."""
+
+
+class UnallocatedError(FailedPreconditionError, ValueError):
+    """A tensor has no memory yet. Google's interpreter raises ValueError for this."""
+
+
+class Log:
+    """The buffer that Lite's error reporter writes to."""
+
+    def __init__(self) -> None:
+        self.buffer = ffi.new("char[]", lib.TFPKG_LOG_SIZE)
+
+    def clear(self) -> None:
+        """Forget what has been reported."""
+        self.buffer[0] = b"\0"
+
+    def take(self) -> str:
+        """What has been reported since the last call, on one line."""
+        text: str = ffi.string(self.buffer).decode(errors="replace")
+        self.clear()
+        lines = dict.fromkeys(filter(None, map(str.strip, text.splitlines())))
+        return " ".join(lines) or "the library gave no reason"
+
+    def fail_invoke(self, status: int) -> NoReturn:
+        """Raise for the status of a failed invoke."""
+        message = self.take()
+        if status == _CANCELLED:
+            raise CancelledError("the run was cancelled")
+        raise InternalError(f"the model failed to run: {message}")

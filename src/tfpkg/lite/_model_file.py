@@ -1,0 +1,83 @@
+"""A verified Lite model, which any number of interpreters share."""
+
+from __future__ import annotations
+
+import weakref
+from functools import cached_property, partial
+from typing import Any
+
+from tfpkg import _formats
+from tfpkg._native import bindings
+from tfpkg._native.extension import ffi, lib
+from tfpkg._native.handle import Handle
+from tfpkg.errors import ModelError
+from tfpkg.lite._log import Log
+from tfpkg.lite._schema import CUSTOM, Schema
+
+# VAR_HANDLE, and the random ops, which on a second interpreter would repeat the first one's values.
+_STATEFUL_OPS = frozenset({142, 146, 148, 149})
+
+
+class ModelFile:
+    """The model's bytes, not copied, and the native model over them."""
+
+    def __init__(self, data: memoryview, name: str) -> None:
+        self.name = name
+        self.leases: weakref.WeakSet[Any] = weakref.WeakSet()
+        if not _formats.is_lite(data):
+            _formats.refuse_stranger(data, name)
+            raise ModelError(
+                f"{name} is not a TensorFlow Lite model; tfpkg.load() reads the other formats"
+            )
+        self.api = bindings.lite()
+        self.data = data[:]  # A view of our own, which close() releases.
+        pinned, log = ffi.from_buffer(self.data), Log()
+        pointer = lib.tfpkg_create_model(pinned, len(data), log.buffer)
+        if not pointer:
+            _unpin(pinned, self.data)
+            raise self.damaged(log.take())
+        self.handle = Handle(pointer, partial(_delete, pinned, self.data), "the model")
+        try:
+            self.schema = Schema(self.data)
+        except IndexError as error:
+            raise self.damaged(str(error)) from None
+        self.custom_ops = [code for code in self.schema.op_codes if code.builtin == CUSTOM]
+
+    @cached_property
+    def has_stateful_ops(self) -> bool:
+        """Whether there is state that only a new interpreter forgets."""
+        return any(code.builtin in _STATEFUL_OPS for code in self.schema.op_codes)
+
+    @cached_property
+    def stateful(self) -> bool:
+        """Whether a run depends on the runs before it."""
+        return self.has_stateful_ops or self.schema.has_variable_tensors()
+
+    def work(self, enough: int) -> int:
+        """Roughly the multiply-adds of one run, counted until `enough`."""
+        try:
+            return self.schema.work(enough)
+        except IndexError as error:
+            raise self.damaged(str(error)) from None
+
+    def damaged(self, cause: str) -> ModelError:
+        """The error for bytes that do not hold together."""
+        return ModelError(
+            f"{self.name} is a truncated or damaged TensorFlow Lite model ({cause}); "
+            "copy or download it again"
+        )
+
+    def close(self) -> None:
+        """Let go of the bytes, unless a view from `Interpreter.tensor` may point into them."""
+        if not self.leases:
+            self.handle.close()
+
+
+def _delete(pinned: Any, data: memoryview, pointer: Any) -> None:
+    lib.TfLiteModelDelete(pointer)
+    _unpin(pinned, data)
+
+
+def _unpin(pinned: Any, data: memoryview) -> None:
+    ffi.release(pinned)
+    data.release()  # The caller may now close its mmap, or resize its bytearray.

@@ -1,0 +1,52 @@
+"""A signature, called as Google's interpreter calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from tfpkg._native.arrays import Array
+from tfpkg.errors import InvalidArgumentError
+from tfpkg.lite import _exchange
+from tfpkg.lite._details import Details, details
+from tfpkg.lite._engine import Engine
+from tfpkg.lite._schema import Entry
+
+
+class SignatureRunner:
+    """One signature of a model, from `Interpreter.get_signature_runner`."""
+
+    def __init__(self, engine: Engine, entry: Entry) -> None:
+        self._engine, self._entry = engine, entry
+        self._try_call = engine.call(entry).try_call
+
+    def __call__(self, /, **inputs: Any) -> dict[str, Array]:
+        """Run on arrays of the inputs' own dtypes, resizing and allocating as needed."""
+        outputs: dict[str, Array] | None = self._try_call((), inputs)
+        return self._run(inputs) if outputs is None else outputs
+
+    def get_input_details(self) -> dict[str, Details]:
+        """Describe each input, by its name in the signature."""
+        return self._details(self._entry.inputs)
+
+    def get_output_details(self) -> dict[str, Details]:
+        """Describe each output, by its name in the signature."""
+        return self._details(self._entry.outputs)
+
+    def _details(self, ports: Mapping[str, int]) -> dict[str, Details]:
+        with self._engine.lock:
+            instance, subgraph = self._engine.instance, self._entry.subgraph
+            return {name: details(instance, subgraph, index) for name, index in ports.items()}
+
+    def _run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        engine, entry = self._engine, self._entry
+        if inputs.keys() != entry.inputs.keys():
+            raise InvalidArgumentError(
+                f"the signature {entry.key!r} takes {list(entry.inputs)} but got {list(inputs)}"
+            )
+        with engine.lock:
+            arrays = [
+                _exchange.exact(inputs[name], engine.instance.tensor(entry.subgraph, index))
+                for name, index in entry.inputs.items()
+            ]
+            return engine.run(entry, arrays)

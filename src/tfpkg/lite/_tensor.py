@@ -1,0 +1,123 @@
+"""An interpreter's input or output, as TensorFlow Lite's Java API offers it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tfpkg._native import arrays
+from tfpkg._native.arrays import Array, DType
+from tfpkg.errors import InvalidArgumentError
+from tfpkg.lite import _exchange, _values
+from tfpkg.lite._engine import Engine
+from tfpkg.lite._log import UnallocatedError
+
+T = TypeVar("T")
+
+
+class Tensor:
+    """An input or output, from `Interpreter.input_tensor` or `Interpreter.output_tensor`.
+
+    It follows the tensor through resizes and switches.
+    """
+
+    def __init__(self, engine: Engine, index: int) -> None:
+        self._engine, self._index = engine, index
+
+    @property
+    def index(self) -> int:
+        """The index that `set_tensor`, `get_tensor` and `resize_tensor_input` take."""
+        return self._index
+
+    @property
+    def name(self) -> str:
+        """The name in the model."""
+        return self._ask(_values.name_of)
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of its arrays; `object` for strings."""
+        return self._ask(_values.value_dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The present shape."""
+        return self._ask(_values.shape_of)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its memory."""
+        return self._ask(lambda tensor: int(tensor.bytes))
+
+    def read(self, out: Any = None) -> Any:
+        """Return a copy of the value, or fill and return `out`: an array, nested list or buffer."""
+        with self._engine.lock:
+            what = _values.label(self._allocated())
+            value = self._engine.read(0, self._index)
+        if out is None:
+            return value
+        _exchange.fill(out, value, what)
+        return out
+
+    def write(self, value: Any) -> None:
+        """Copy in an array of this dtype and shape, nested lists of this shape, or raw bytes."""
+        with self._engine.lock:
+            tensor = self._allocated()
+            array = _exchange.same_shape(_exchange.given(value, tensor), tensor)
+            self._engine.write(0, self._index, array)
+
+    def buffer(self) -> Array:
+        """A writable, contiguous view of the tensor, which may be held across `invoke`.
+
+        A resize, a switch or `close` detaches it: it stays valid memory, no longer the tensor's.
+        """
+        engine = self._engine
+        with engine.lock:
+            tensor = self._allocated()
+            if self._index not in engine.attachments.arrays:
+                array = arrays.empty(_values.shape_of(tensor), _exchange.require_plain(tensor))
+                array[...] = _values.read(tensor)
+                self._attach(array, users=False)
+            return engine.attachments.arrays[self._index].view()
+
+    def bind(self, buffer: Any) -> None:
+        """Make the caller's memory the tensor's, until a resize, a switch or `close`.
+
+        The buffer is kept alive. It must be writable, of exactly `nbytes`, and aligned to 64 bytes,
+        as an array from `tfpkg.empty` is.
+        """
+        with self._engine.lock:
+            tensor = self._allocated()
+            array, what = _exchange.over(buffer, tensor), _values.label(tensor)
+            if not array.flags.writeable:
+                raise InvalidArgumentError(f"the buffer for {what} is read-only")
+            if array.size and (past := arrays.address(array) % arrays.ALIGNMENT):
+                raise InvalidArgumentError(
+                    f"the buffer for {what} must be aligned to {arrays.ALIGNMENT} bytes, but "
+                    f"starts {past} past that; make it with tfpkg.empty(shape, dtype)"
+                )
+            self._attach(array, users=True)
+
+    def __repr__(self) -> str:
+        if self._engine.closed:
+            return "<Tensor, closed>"
+        return f"<Tensor {self.name!r} {arrays.describe(self._ask(_values.dtype_of), self.shape)}>"
+
+    def _ask(self, question: Callable[[Any], T]) -> T:
+        with self._engine.lock:
+            return question(self._engine.instance.tensor(0, self._index))
+
+    def _allocated(self) -> Any:
+        instance = self._engine.instance
+        tensor = instance.tensor(0, self._index)
+        if 0 not in instance.allocated:
+            raise UnallocatedError(
+                f"{_values.label(tensor)} ({tensor.bytes} bytes) is unallocated; "
+                "call allocate_tensors() first"
+            )
+        return tensor
+
+    def _attach(self, array: Array, *, users: bool) -> None:
+        self._engine.require_no_lease()
+        self._engine.disarm()
+        self._engine.attachments.attach(self._index, array, users=users)
