@@ -1,0 +1,62 @@
+"""Strip a binary, and make it look for its dependencies only beside itself."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+
+from native_build import binaries
+from native_build.binaries import apple_tool
+from native_build.platforms import Platform
+from native_build.tools import require, run
+
+
+def require_tools(target: Platform) -> None:
+    """Name the programs that staging for `target` needs and lacks."""
+    programs = {
+        "linux": [_elf_strip(target), "patchelf"],
+        "darwin": [apple_tool(name) for name in ("strip", "install_name_tool", "nm")],
+    }
+    require(f"staging for {target}", *programs.get(target.os, []))
+
+
+def strip(path: Path, target: Platform) -> None:
+    """Drop unexported symbols. Do so before `relink`, whose segments GNU strip can misalign."""
+    if target.os == "linux":
+        run(_elf_strip(target), "--strip-unneeded", path, capture=True)
+    elif target.os == "darwin":
+        run(apple_tool("strip"), "-x", path, capture=True)
+
+
+def relink(path: Path, siblings: Collection[str], target: Platform) -> None:
+    """Rewrite a binary that will sit in one folder with `siblings`. A DLL needs no change."""
+    if target.os == "linux":
+        _relink_elf(path, siblings, target)
+    elif target.os == "darwin":
+        _relink_macho(path, siblings, target)
+
+
+def _elf_strip(target: Platform) -> str:
+    return "strip" if target.is_host else "llvm-strip"  # GNU strip knows one architecture.
+
+
+def _relink_elf(path: Path, siblings: Collection[str], target: Platform) -> None:
+    binary = binaries.read(path, target)
+    if any(name in siblings for name in binary.needed):
+        run("patchelf", "--set-rpath", "$ORIGIN", path, capture=True)
+    elif binary.search_paths:
+        run("patchelf", "--remove-rpath", path, capture=True)
+
+
+def _relink_macho(path: Path, siblings: Collection[str], target: Platform) -> None:
+    binary = binaries.read(path, target)
+    edits = [word for entry in binary.search_paths for word in ("-delete_rpath", entry)]
+    if binary.own_name:
+        edits += ["-id", f"@rpath/{path.name}"]
+    for needed in binary.needed:
+        if (name := PurePosixPath(needed).name) in siblings:
+            edits += ["-change", needed, f"@loader_path/{name}"]
+    if edits:
+        run(apple_tool("install_name_tool"), *edits, path, capture=True)
+    if Platform.host().os == "darwin":  # LLVM's tools renew a signature; Apple's may break it.
+        run("codesign", "--force", "--sign", "-", path, capture=True)

@@ -1,0 +1,99 @@
+"""Running other programs, and the error that every failed step raises."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+CACHE_VARIABLE = "NATIVE_BUILD_CACHE"
+
+
+class BuildError(Exception):
+    """A step failed, for a reason that its message gives in full."""
+
+
+def log(message: str) -> None:
+    """Say what is happening."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def cache_dir() -> Path:
+    """Where downloads are kept, outside any checkout."""
+    return Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("native_build"))
+
+
+def search_path() -> str:
+    """PATH, after the programs of this Python environment, which may not have been activated."""
+    return os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+
+
+def require(purpose: str, *programs: str) -> None:
+    """Name, all at once, the programs that are not installed."""
+    missing = [name for name in programs if not shutil.which(name, path=search_path())]
+    if missing:
+        raise BuildError(f"{purpose} needs {', '.join(missing)}, not found on PATH")
+
+
+def run(
+    *command: str | Path,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    capture: bool = False,
+) -> str:
+    """Run a program. With `capture` it is silent unless it fails, and its output is returned."""
+    environment = {**os.environ, "PATH": search_path(), **(env or {})}
+    name, *arguments = map(str, command)
+    program = shutil.which(name, path=environment["PATH"])
+    if not program:
+        raise BuildError(f"{name} was not found on PATH")
+    result = subprocess.run(
+        [program, *arguments],
+        cwd=cwd,
+        env=environment,
+        capture_output=capture,
+        text=True,
+        errors="replace",
+    )
+    if result.returncode:
+        said = f":\n{result.stdout}{result.stderr}".rstrip() if capture else ""
+        line = shlex.join([name, *arguments])
+        raise BuildError(f"`{line}` failed with status {result.returncode}{said}")
+    return result.stdout or ""
+
+
+def sha256(path: Path) -> str:
+    """The hash of a file, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def scratch_dir(parent: Path) -> Iterator[Path]:
+    """An empty folder under `parent`, so on its file system, that is removed afterwards."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="partial-", dir=parent) as scratch:
+        yield Path(scratch)
+
+
+@contextmanager
+def replacing(target: Path, parent: Path) -> Iterator[Path]:
+    """A folder to fill, made under `parent`, that becomes `target` only if the block succeeds."""
+    with scratch_dir(parent) as scratch:
+        new = scratch / "new"
+        new.mkdir()
+        yield new
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists():
+            target.rename(scratch / "old")
+        new.rename(target)

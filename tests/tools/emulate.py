@@ -1,0 +1,162 @@
+"""Run the suite against another platform's installed wheels, under qemu or wine."""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from native_build import release
+from native_build.foreign import python_prefix
+from native_build.platforms import Platform, running_python
+from native_build.project import Project
+from native_build.tools import BuildError, require, run
+
+PYTHON = running_python()
+# What qemu's Neoverse N1 and Cortex-A72 report: features, and the part number.
+ARMV8 = "fp asimd evtstrm aes pmull sha1 sha2 crc32 cpuid"
+CPUS = {
+    "neoverse-n1": (f"{ARMV8} atomics fphp asimdhp asimdrdm lrcpc dcpop asimddp", "0xd0c"),
+    "cortex-a72": (ARMV8, "0xd08"),
+}
+
+
+class Qemu:
+    programs = ("qemu-aarch64-static",)
+    debian_packages = ("qemu-user-static",)
+    site_packages = f"lib/python{PYTHON}/site-packages"
+    pip_platforms = (*(f"manylinux_2_{n}_aarch64" for n in range(17, 29)), "manylinux2014_aarch64")
+    requirements = ()
+
+    def __init__(self, prefix, cpu):
+        self.python = [prefix / "bin/python"]
+        self.sysroot = prefix / "aarch64-conda-linux-gnu/sysroot"
+        compiler = f"{sys.executable} -m ziglang cc -target aarch64-linux-gnu.2.28"
+        self.env = {"QEMU_CPU": cpu, "CC": compiler}
+        self._write_launcher(prefix, cpu)
+        self._write_cpuinfo(cpu)
+        for name in ("libstdc++.so.6", "libgcc_s.so.1"):
+            (self.sysroot / "lib64" / name).symlink_to(prefix / "lib" / name)
+
+    def _write_launcher(self, prefix, cpu):
+        """A script as sys.executable, so that child processes are emulated too."""
+        qemu = shlex.join([shutil.which(self.programs[0]), "-L", str(self.sysroot)])
+        real = shlex.quote(str(prefix / f"bin/python{PYTHON}"))
+        self.python[0].unlink()
+        self.python[0].write_text(
+            f'#!/bin/sh\nexec {qemu} -cpu "${{QEMU_CPU:-{cpu}}}" -0 "$0" {real} "$@"\n'
+        )
+        self.python[0].chmod(0o755)
+
+    def _write_cpuinfo(self, cpu):
+        """XNNPACK crashes on the host's."""
+        features, part = CPUS[cpu]
+        block = (
+            f"Features\t: {features}\nCPU implementer\t: 0x41\nCPU architecture: 8\n"
+            f"CPU variant\t: 0x0\nCPU part\t: {part}\nCPU revision\t: 1\n\n"
+        )
+        (self.sysroot / "proc").mkdir()
+        text = "".join(f"processor\t: {n}\n{block}" for n in range(os.cpu_count()))
+        (self.sysroot / "proc/cpuinfo").write_text(text)
+
+
+class Wine:
+    programs = ("wine", "wineserver")
+    debian_packages = ("wine", "wine64")
+    site_packages = "Lib/site-packages"
+    pip_platforms = ("win_amd64",)
+    requirements = ("colorama",)  # pytest's, on Windows: pip reads markers as for the host.
+
+    def __init__(self, prefix, cpu):
+        self.python = ["wine", prefix / "python.exe"]
+        self.env = {
+            "CC": "",
+            "LC_ALL": "C.UTF-8",
+            "WINEDEBUG": "-all",
+            "WINEDLLOVERRIDES": "mscoree=;mshtml=;ucrtbase=n,b",  # numpy aborts on wine's own.
+            "WINEPATH": str(prefix / "Library/bin"),
+            "WINEPREFIX": str(prefix / "wine"),
+        }
+        run("wine", "winecfg", "-v", "win10", env=self.env, capture=True)
+        run("wineserver", "--wait", env=self.env)
+
+
+EMULATORS = {"linux-aarch64": Qemu, "windows-x86_64": Wine}
+
+
+def install_emulator(kind):
+    missing = not all(map(shutil.which, kind.programs))
+    if missing and os.geteuid() == 0 and shutil.which("apt-get"):
+        run("apt-get", "update", "-qq")
+        run("apt-get", "install", "-qqy", "--no-install-recommends", *kind.debian_packages)
+    require(f"emulation (Debian: {' '.join(kind.debian_packages)})", *kind.programs)
+
+
+def build_wheels(project, target):
+    dist = project.build_dir / f"emulated/{target}-dist"
+    shutil.rmtree(dist, ignore_errors=True)
+    release.main_wheel(project, target, dist)
+    release.data_wheels(project, target, dist, [PYTHON])
+    return dist
+
+
+def install_wheels(project, kind, prefix, dist):
+    groups = tomllib.loads((project.root / "pyproject.toml").read_text())["dependency-groups"]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--only-binary=:all:"]
+    pip += ["--target", prefix / kind.site_packages]
+    pip += [f"--platform={name}" for name in kind.pip_platforms]
+    run(*pip, "--no-index", "--no-deps", "--find-links", dist, "tfpkg", "tfpkg-libtensorflow")
+    run(*pip, *project.metadata.core.dependencies, *groups["test"], *kind.requirements)
+
+
+def run_python(emulator, *arguments, **extra):
+    env = {**os.environ, **emulator.env, **extra}
+    for name in ("PYTHONPATH", "VIRTUAL_ENV", "TFPKG_TEST_ORACLE"):
+        env.pop(name, None)
+    command = [*emulator.python, *arguments]
+    # Python does not start under wine unless all three streams are pipes or devices.
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=env, **streams) as process:
+        while chunk := process.stdout.read1():
+            os.write(1, chunk)
+    return process.returncode
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("platform", choices=EMULATORS)
+    parser.add_argument("--dist", type=Path, help="test these wheels, and build none")
+    parser.add_argument("--cpu", choices=CPUS, default=os.environ.get("QEMU_CPU", "neoverse-n1"))
+    args, pytest_args = parser.parse_known_args()
+    project, kind = Project(Path.cwd()), EMULATORS[args.platform]
+    target = Platform.parse(args.platform)
+
+    install_emulator(kind)
+    prefix = project.build_dir / f"emulated/{target}"
+    shutil.rmtree(prefix, ignore_errors=True)
+    shutil.copytree(python_prefix(target, PYTHON), prefix, symlinks=True)
+    install_wheels(project, kind, prefix, args.dist or build_wheels(project, target))
+    emulator = kind(prefix, args.cpu)
+
+    may_skip = "models,platform,oracle,compiler,download,tool"
+    pytest = [
+        "-m",
+        "pytest",
+        "--ignore=tests/build",
+        "-n=auto",
+        "--dist=loadfile",
+        "--timeout=1800",
+    ]
+    return run_python(emulator, "-m", "tfpkg", "doctor") or run_python(
+        emulator, *pytest, *pytest_args, TFPKG_TEST_MAY_SKIP=may_skip
+    )
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BuildError as error:
+        sys.exit(f"error: {error}")
