@@ -12,7 +12,7 @@ from tfpkg.errors import (
     InvalidArgumentError,
     NotFoundError,
 )
-from tfpkg.tf import _attrs, _capi, _names, _registry, _types
+from tfpkg.tf import _attrs, _capi, _names, _pooled_ops, _registry, _types
 from tfpkg.tf._operation import Operation, Output
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from tfpkg.tf._graph import Graph
 
 _ShapeLike: TypeAlias = "Iterable[int | None] | None"
+
+_MOST_OUTPUTS = 1 << 20
 
 
 class OperationBuilder:
@@ -137,6 +139,9 @@ class OperationBuilder:
         """Add the operation to the graph. If that fails, graph and builder are as they were."""
         self._check_open()
         self._check_constant()
+        self._check_output_count()
+        if self._op_def.name in _pooled_ops.NAMES:
+            self._graph._needs_pool = True
         attrs = {name.encode(): attr.SerializeToString() for name, attr in self._attrs.items()}
         with self._graph._handle as graph, self._graph._handle.editing:
             if tensorflow().TF_GraphOperationByName(graph, self._name):
@@ -198,6 +203,14 @@ class OperationBuilder:
             )
         if self._graph.closed:
             self._graph._handle._refuse()
+
+    def _check_output_count(self) -> None:
+        """The library aborts when it cannot allocate a node's outputs."""
+        for arg in self._op_def.output_arg:
+            if arg.number_attr in self._attrs and self._attrs[arg.number_attr].i > _MOST_OUTPUTS:
+                raise InvalidArgumentError(
+                    f"{arg.number_attr} asks {self._what} for over {_MOST_OUTPUTS:,} outputs"
+                )
 
     def _check_constant(self) -> None:
         """Shape inference trusts a constant's `dtype`, and aborts if its value is of another."""

@@ -35,6 +35,10 @@ class Config:
         target: str = "",
     ) -> None:
         self._target = _capi.c_string(target, "target")
+        if target and "://" not in target:
+            raise InvalidArgumentError(
+                f"target is an address like grpc://host:2222, not {target!r}"
+            )
         self._proto = proto = parse("ConfigProto", config, "config")
         if soft_placement is not None or config is None:
             proto.allow_soft_placement = soft_placement is None or bool(soft_placement)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
-from tfpkg.errors import InvalidArgumentError
+from tfpkg.errors import InvalidArgumentError, UnimplementedError
 from tfpkg.tf import _capi, _names
 from tfpkg.tf._operation import Operation, Output
 
@@ -16,19 +17,48 @@ if TYPE_CHECKING:
 
 def add(graph: Graph, ys: Any, xs: Any, grad_ys: Any, prefix: str | None) -> list[Output]:
     """See `Graph.gradients`."""
-    ys, xs = _outputs(graph, ys, "ys"), _outputs(graph, xs, "xs")
+    ys, wanted = _outputs(graph, ys, "ys"), _outputs(graph, xs, "xs")
+    xs = list(dict.fromkeys(wanted))  # The library answers only the last of equal ones.
+    _refuse_loops(ys, xs)
     weights = ffi.NULL if grad_ys is None else _weights(_outputs(graph, grad_ys, "grad_ys"), ys)
-    scope = ffi.NULL if prefix is None else _names.node_name(prefix, "the prefix")
+    scope = ffi.NULL if prefix is None else _names.node_name(prefix, "the prefix").rstrip(b"/")
     results, status = ffi.new("TF_Output[]", len(xs)), _capi.new_status()
     with graph._handle as pointer, graph._handle.editing:
         tensorflow().TF_AddGradientsWithPrefix(
             pointer, scope, _native(ys), len(ys), _native(xs), len(xs), weights, status, results
         )
         _capi.check(status)
+        found = {}
         for x, result in zip(xs, results, strict=True):
             if not result.oper:
                 raise InvalidArgumentError(f"no gradient flows from ys to {x.name!r}")
-        return [Output(Operation(graph, result.oper), result.index) for result in results]
+            found[x] = Output(Operation(graph, result.oper), result.index)
+    return [found[x] for x in wanted]
+
+
+def _refuse_loops(ys: list[Output], xs: list[Output]) -> None:
+    """The library crashes when it works back to the exit of a loop that it did not build itself."""
+    before = _reach(ys, lambda op: [output.operation for output in op.inputs])
+    exits = {operation for operation in before if operation.type in ("Exit", "RefExit")}
+    if not exits:
+        return
+    after = _reach(xs, lambda op: [reader for output in op.outputs for reader in output.consumers])
+    if crossed := exits & (after | {y.operation for y in ys}):
+        raise UnimplementedError(
+            f"libtensorflow has no gradient for the loop that ends at "
+            f"{min(operation.name for operation in crossed)!r}; add the gradients with TensorFlow "
+            "before exporting the graph"
+        )
+
+
+def _reach(starts: list[Output], step: Callable[[Operation], list[Operation]]) -> set[Operation]:
+    pending = [output.operation for output in starts]
+    seen = set()
+    while pending:
+        if (operation := pending.pop()) not in seen:
+            seen.add(operation)
+            pending += step(operation)
+    return seen
 
 
 def _outputs(graph: Graph, values: Any, what: str) -> list[Output]:

@@ -12,7 +12,7 @@ from tfpkg._native.extension import ffi
 from tfpkg._native.handle import Handle
 from tfpkg.errors import ClosedError, InvalidArgumentError, NotFoundError, StatusError
 from tfpkg.sources import Source
-from tfpkg.tf import _capi, _gradients, _graph_def, _names
+from tfpkg.tf import _capi, _gradients, _graph_def, _names, _pooled_ops
 from tfpkg.tf._builder import OperationBuilder
 from tfpkg.tf._operation import Operation, Output
 
@@ -42,6 +42,7 @@ class Graph:
     def __init__(self) -> None:
         self._handle = _GraphHandle()
         self._name_counts: dict[str, int] = {}
+        self._needs_pool = False  # Set before one of `_pooled_ops` is added, and never cleared.
 
     @classmethod
     def load(
@@ -76,6 +77,8 @@ class Graph:
         options = ffi.gc(api.TF_NewImportGraphDefOptions(), api.TF_DeleteImportGraphDefOptions)
         api.TF_ImportGraphDefOptionsSetPrefix(options, prefix)
         buffer = _capi.BufferView(data)
+        if _pooled_ops.may_be_in(data):
+            self._needs_pool = True
         with self._handle as graph, self._handle.editing:
             try:
                 _capi.call(api.TF_GraphImportGraphDef, graph, buffer.pointer, options)

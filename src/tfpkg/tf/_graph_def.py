@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from tfpkg import sources
+from tfpkg import _formats, sources
 from tfpkg._native import protos
 from tfpkg.errors import ModelError, StatusError
 from tfpkg.tf import _capi, _registry
@@ -25,8 +25,10 @@ def read(source: sources.Source, max_bytes: int | None) -> tuple[memoryview, str
         raise _capi.wrong_type("max_bytes", "a number or None", max_bytes)
     place = sources._locate(source)
     data, name = sources._read(place, max_bytes, WARN_BYTES), sources._name(place)
-    if not data.nbytes:
-        raise ModelError(f"{name} is empty; download or export the graph again")
+    _formats.refuse_stranger(data, name)
+    if _formats.is_lite(data) or _formats.is_saved_model(data):
+        kind = "a TensorFlow Lite model" if _formats.is_lite(data) else "part of a SavedModel"
+        raise ModelError(f"{name} is {kind}, not a GraphDef; open it with tfpkg.load()")
     if data.nbytes > _MESSAGE_BYTES:
         raise ModelError(f"{name} is over 2 GiB, which no GraphDef can be; export a SavedModel")
     if not _CONTROL_CHARACTER.search(data[:_HEAD_BYTES]):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -28,42 +29,56 @@ if TYPE_CHECKING:
 else:
     SessionCall = helpers["SessionCall"]
 
+_COMPUTED = -1  # The origin of a fetch's value, where that is not the position of a feed.
 _UNREGISTERED = re.compile(r"Op type not registered '([^']+)'")
 
 
 class Plan(SessionCall):
-    """Takes a value for each feed, by position, and returns a list with an array for each fetch."""
+    """Takes a value for each feed, by position, and returns a list of the arrays it computes.
+
+    Those leave out any fetch that is an operation or is itself fed; `spread` fills the gaps.
+    """
 
     def __init__(
         self,
         session: Handle,
+        fetches: Sequence[Output | Operation],
         feeds: Sequence[Output],
-        fetches: Sequence[Output],
         targets: Sequence[Operation],
         inline_below: float,
     ) -> None:
-        for fetch in fetches:
-            _array_type(fetch, "fetch")
         self._feeds = [(feed.name, _array_type(feed, "feed"), feed.shape) for feed in feeds]
+        fed: dict[Output | Operation, int] = {feed: index for index, feed in enumerate(feeds)}
+        if len(fed) < len(feeds):
+            twice = next(feed for index, feed in enumerate(feeds) if fed[feed] != index)
+            raise errors.InvalidArgumentError(f"{twice.name!r} is fed more than once")
+        computed = [fetch for fetch in fetches if isinstance(fetch, Output) and fetch not in fed]
+        for output in computed:
+            _array_type(output, "fetch")
+        self.has_gaps = len(computed) < len(fetches)
+        self._origins = [
+            fed.get(fetch, _COMPUTED) if isinstance(fetch, Output) else None for fetch in fetches
+        ]
+        self.always_inline = inline_below == math.inf
+        operations = [*targets, *(fetch for fetch in fetches if isinstance(fetch, Operation))]
         self._tables = (
             ffi.new("TF_Output[]", [feed._native for feed in feeds]),
-            ffi.new("TF_Output[]", [fetch._native for fetch in fetches]),
-            ffi.new("TF_Operation *[]", [target._pointer for target in targets]),
+            ffi.new("TF_Output[]", [output._native for output in computed]),
+            ffi.new("TF_Operation *[]", [operation._pointer for operation in operations]),
         )
-        self._inline_options = _capi.BufferView(_inline_options())
         tables = ((_capi.address(table), len(table)) for table in self._tables)
-        options = _capi.address(self._inline_options.pointer)
+        self._inline_options = _capi.BufferView(_inline_options())
+        inline = (_capi.address(self._inline_options.pointer), inline_below)
         with session as pointer:
-            self._bind(
-                session, _types.DTYPES, _capi.address(pointer), *tables, options, inline_below
-            )
+            self._bind(session, _types.DTYPES, _capi.address(pointer), *tables, *inline)
 
     def checked(self, values: Sequence[Any]) -> list[Array]:
         """The values as arrays, once each is seen to fit the shape of its feed."""
-        checked: list[Array] = []
-        for value, (name, dtype, shape) in zip(values, self._feeds, strict=True):
-            array = value if type(value) is np.ndarray else self._convert(len(checked), value)
-            if shape != array.shape and not _fits(array.shape, shape):
+        checked = []
+        for index, (name, dtype, shape) in enumerate(self._feeds):
+            value = values[index]
+            array = value if type(value) is np.ndarray else self._convert(index, value)
+            if shape is not None and shape != array.shape and not _fits(array.shape, shape):
                 raise errors.InvalidArgumentError(
                     f"feed {name!r} takes {arrays.describe(dtype, shape)} but got "
                     f"{arrays.describe(array.dtype, array.shape)}"
@@ -76,6 +91,15 @@ class Plan(SessionCall):
         view, metadata = _capi.BufferView(options), _capi.new_buffer()
         results = self._run(tuple(values), _capi.address(view.pointer), _capi.address(metadata))
         return results, _capi.contents(metadata)
+
+    def spread(self, results: list[Array], values: Sequence[Any]) -> Iterator[Array | None]:
+        """A result for every fetch, given what a call returned and the values it took."""
+        computed = iter(results)
+        for origin in self._origins:
+            if origin == _COMPUTED:
+                yield next(computed)
+            else:  # The library refuses to fetch what is fed.
+                yield None if origin is None else self._convert(origin, values[origin]).copy()
 
     # The C side calls the rest.
 
@@ -114,9 +138,7 @@ def _array_type(output: Output, verb: str) -> DType:
     return dtype
 
 
-def _fits(actual: tuple[int, ...], declared: _types.Shape) -> bool:
-    if declared is None:
-        return True
+def _fits(actual: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
     return len(actual) == len(declared) and all(
         size is None or size == found for found, size in zip(actual, declared, strict=True)
     )

@@ -9,11 +9,11 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
-from tfpkg import sources
+from tfpkg import _formats, sources
 from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
 from tfpkg.errors import ModelError, StatusError
-from tfpkg.tf import _attrs, _capi, _config, _fork, _graph_def, _registry, _signatures
+from tfpkg.tf import _attrs, _capi, _config, _fork, _graph_def, _pooled_ops, _registry, _signatures
 from tfpkg.tf._graph import Graph
 from tfpkg.tf._session import Session
 
@@ -50,6 +50,8 @@ class SavedModel:
         _check_variables(folder, meta_graph)
         self._tags = frozenset(meta_graph.meta_info_def.tags)
         self._graph = Graph()
+        ops = _registry.count_ops(meta_graph.graph_def)
+        self._graph._needs_pool = not _pooled_ops.NAMES.isdisjoint(ops)
         self._session = Session.__new__(Session)
         path, self._remove_copy = _on_disk(folder, owner=self._graph._handle)
         try:
@@ -107,12 +109,13 @@ def read_meta_graph(folder: Traversable, tags: Any, max_bytes: int | None) -> An
     if not files:
         raise ModelError(f"{folder} is not a SavedModel: give the folder that holds {_FILES[0]}")
     data = sources._read(files[0], max_bytes, _graph_def.WARN_BYTES)
+    _formats.refuse_stranger(data, str(files[0]))
     model = _graph_def.parse("SavedModel", data, str(files[0]), text=files[0].name == _FILES[1])
     # Where two have the same tags, the library takes the first.
     graphs = {frozenset(graph.meta_info_def.tags): graph for graph in reversed(model.meta_graphs)}
     if not graphs:
         raise ModelError(
-            f"{files[0]} holds no graph: it is empty, cut short or of another format; download or "
+            f"{files[0]} holds no graph: it is cut short or of another format; download or "
             "export it again"
         )
     if tags is not None:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from tfpkg._native import protos
-from tfpkg._native.arrays import Array
 from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
 from tfpkg._native.handle import Handle
@@ -32,7 +30,8 @@ class Session:
 
     `inter_op_threads` is the size of a pool that runs independent ops, or -1 to run them on the
     calling thread. By default quick runs stay on the calling thread and the others use a pool
-    that all sessions share. `intra_op_threads` sizes the pool that splits single ops; a process
+    that all sessions share, as does every run of a graph with a loop.
+    `intra_op_threads` sizes the pool that splits single ops; a process
     has one, which its first session sizes. With `soft_placement`, the default, an op whose device
     is absent runs on another. `gpu_memory_growth` takes GPU memory as needed, not all at once.
     `config` is a ConfigProto, serialized or not: it revalued the defaults, and the other keywords
@@ -68,7 +67,7 @@ class Session:
         options = config.native()
         self._graph = graph
         self._inline_below = config.inline_below
-        self._plans: dict[tuple[Any, ...], tuple[Plan, list[bool]]] = {}
+        self._plans: dict[tuple[Any, ...], Plan] = {}
         with graph._handle as pointer:
             graph._handle._fork_error = _fork.ADVICE  # Every run takes the graph's lock.
             self._handle = Handle(
@@ -105,15 +104,14 @@ class Session:
         serialized or not.
         """
         feeds, values = ((), []) if feed_dict is None else _structure.flatten_feeds(feed_dict)
-        plan, valued = self._plan(tuple(_structure.flatten(fetches)), feeds, targets)
+        plan = self._plan(fetches, feeds, targets)
         values = plan.checked(values)
         if timeout is None and options is None and not step_stats:
             arrays = plan(*values)
         else:
-            inline = self._inline_below == math.inf
-            serialized = _config.run_options(options, timeout, step_stats, inline)
+            serialized = _config.run_options(options, timeout, step_stats, plan.always_inline)
             arrays, metadata = plan.run_with(values, serialized)
-        result = _structure.pack(fetches, _spread(arrays, valued))
+        result = _structure.pack(fetches, plan.spread(arrays, values))
         if step_stats:
             return result, protos.message("tensorflow.RunMetadata").FromString(metadata).step_stats
         return result
@@ -131,13 +129,13 @@ class Session:
         values for the ops to check.
         """
         feeds = tuple(_attrs.items(feed_list, "feed_list", "a list of outputs or names"))
-        plan, valued = self._plan(tuple(_structure.flatten(fetches)), feeds, targets)
-        if valued == [True] and _structure.is_leaf(fetches):
+        plan = self._plan(fetches, feeds, targets)
+        if not plan.has_gaps and _structure.is_leaf(fetches):
             return lambda *values: plan(*values)[0]
-        if all(valued) and type(fetches) is list and all(map(_structure.is_leaf, fetches)):
+        if not plan.has_gaps and type(fetches) is list and all(map(_structure.is_leaf, fetches)):
             return plan
         layout = _structure.pack(fetches, _structure.flatten(fetches))  # The caller's may change.
-        return lambda *values: _structure.pack(layout, _spread(plan(*values), valued))
+        return lambda *values: _structure.pack(layout, plan.spread(plan(*values), values))
 
     def list_devices(self) -> list[Device]:
         """The devices that ops can be placed on."""
@@ -169,37 +167,28 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _plan(
-        self, fetches: tuple[Any, ...], feeds: tuple[Any, ...], targets: Any
-    ) -> tuple[Plan, list[bool]]:
-        """The plan, and for each fetch whether it gives a value, which an operation does not."""
+    def _plan(self, fetches: Any, feeds: tuple[Any, ...], targets: Any) -> Plan:
         if type(targets) is not tuple:
             single = _structure.is_leaf(targets)
             targets = (targets,) if single else tuple(_attrs.items(targets, "targets", "a list"))
+        key = (tuple(_structure.flatten(fetches)), feeds, targets)
         try:
-            return self._plans[fetches, feeds, targets]
+            return self._plans[key]
         except (KeyError, TypeError):  # What cannot be hashed is about to be refused by name.
             pass
         with self._handle:
-            entry = self._plans[fetches, feeds, targets] = self._resolve(fetches, feeds, targets)
-        return entry
+            plan = self._plans[key] = self._resolve(*key)
+        return plan
 
-    def _resolve(
-        self, fetches: tuple[Any, ...], feeds: tuple[Any, ...], targets: tuple[Any, ...]
-    ) -> tuple[Plan, list[bool]]:
+    def _resolve(self, fetches: Any, feeds: Any, targets: Any) -> Plan:
         graph = self._graph
-        elements = [graph._as_element(fetch, "the fetch") for fetch in fetches]
-        outputs = [element for element in elements if isinstance(element, Output)]
-        operations = [element for element in elements if isinstance(element, Operation)]
-        operations += [graph._as_operation(target, "the target") for target in targets]
-        inputs = [graph._as_output(feed, "the feed") for feed in feeds]
-        valued = [isinstance(element, Output) for element in elements]
-        return Plan(self._handle, inputs, outputs, operations, self._inline_below), valued
-
-
-def _spread(arrays: list[Array], valued: list[bool]) -> Iterator[Array | None]:
-    remaining = iter(arrays)
-    return (next(remaining) if has_value else None for has_value in valued)
+        return Plan(
+            self._handle,
+            [graph._as_element(fetch, "the fetch") for fetch in fetches],
+            [graph._as_output(feed, "the feed") for feed in feeds],
+            [graph._as_operation(target, "the target") for target in targets],
+            inline_below=0.0 if graph._needs_pool else self._inline_below,
+        )
 
 
 def _delete(session: Any) -> None:

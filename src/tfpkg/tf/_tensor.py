@@ -59,7 +59,7 @@ class Tensor:
         self._array = None
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return self.numpy().astype(dtype or self.dtype, copy=bool(copy))
+        return self.numpy().astype(self.dtype if dtype is None else dtype, copy=bool(copy))
 
     def __enter__(self) -> Self:
         return self
