@@ -76,7 +76,7 @@ def _linux_has(feature: str) -> bool:
         entry, bit = _ARM_BITS[feature]
         libc.getauxval.restype = ctypes.c_ulong
         return bool(libc.getauxval(ctypes.c_ulong(entry)) >> bit & 1)
-    if feature in _X86_BITS and (read := getattr(libc, "__x86_get_cpu_feature_leaf", None)):
+    if feature in _X86_BITS and (read := getattr(libc, "__x86_get_cpuid_feature_leaf", None)):
         leaf, word, bit = _X86_BITS[feature]
         read.restype = ctypes.c_void_p
         return bool(ctypes.c_uint.from_address(read(leaf) + 4 * word).value >> bit & 1)

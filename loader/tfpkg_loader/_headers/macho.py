@@ -54,15 +54,20 @@ def _commands(data: mmap, base: int) -> Iterator[tuple[int, int]]:
         at += size
 
 
-def _in_trie(data: mmap, root: int, rest: str) -> bool:
-    node = 0
-    while rest:
-        edges = _edges(data, root + node)
-        label, node = next((edge for edge in edges if rest.startswith(edge[0])), ("", 0))
-        if not label:
-            return False
-        rest = rest.removeprefix(label)
-    return data[root + node] != 0  # A node ends a symbol if it carries that symbol's data.
+def _in_trie(data: mmap, root: int, symbol: str) -> bool:
+    # Apple's linker writes empty labels, so several edges of a node may match.
+    pending, seen = [(0, symbol)], set()
+    while pending:
+        node, rest = pending.pop()
+        if not rest and data[root + node]:  # A node ends a symbol if it carries that symbol's data.
+            return True
+        seen.add(node)
+        pending += [
+            (child, rest.removeprefix(label))
+            for label, child in _edges(data, root + node)
+            if rest.startswith(label) and child not in seen
+        ]
+    return False
 
 
 def _edges(data: mmap, node: int) -> Iterator[tuple[str, int]]:
