@@ -1,0 +1,100 @@
+"""`tfpkg doctor`: what loads from where and why, and whether it computes correctly here."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import platform
+from typing import Any
+
+import numpy as np
+
+import tfpkg
+from tfpkg._native.specs import PREFIX, SPECS
+from tfpkg.cli import _trial_models as trial
+from tfpkg.cli._terminal import plain
+from tfpkg.errors import Error, LibraryLoadError, ModelError
+from tfpkg_loader import host_platform
+
+Report = dict[str, Any]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add this command's arguments."""
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    """Report on both libraries. Return 1 if one that is installed fails, or if neither is."""
+    report = _describe_process()
+    if not args.json:
+        _print_process(report)
+    libraries = {}
+    for name in SPECS:
+        libraries[name] = _examine(name)
+        if not args.json:  # At once, in case the next library takes the process with it.
+            _print_library(name, libraries[name])
+    statuses = {library["status"] for library in libraries.values()}
+    healthy = "ok" in statuses and "failed" not in statuses
+    if args.json:
+        print(json.dumps({"ok": healthy, **report, "libraries": libraries}, indent=2))
+    return 0 if healthy else 1
+
+
+def _describe_process() -> Report:
+    return {
+        "tfpkg": tfpkg.__version__,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "platform": host_platform(),
+        "variables": {k: v for k, v in sorted(os.environ.items()) if k.startswith(f"{PREFIX}_")},
+    }
+
+
+def _examine(name: str) -> Report:
+    report: Report = dict.fromkeys(("status", "path", "version", "found_via", "error"))
+    try:
+        library = tfpkg.native_library(name)
+    except LibraryLoadError as error:
+        attempts = getattr(error, "attempts", ())
+        absent = attempts and not any(attempt.found for attempt in attempts)
+        report.update(status="not installed" if absent else "failed", error=str(error), lacks=[])
+    else:
+        attempts, features = library.attempts, SPECS[name].features
+        report.update(path=library.path, version=library.version, found_via=library.found_via)
+        report["lacks"] = [f for f, symbol in features.items() if not library.address(symbol)]
+        try:
+            _run_trial(name)
+            report["status"] = "ok"
+        except Error as error:
+            report.update(status="failed", error=f"a small model failed: {error}")
+    return {**report, "attempts": [attempt._asdict() for attempt in attempts]}
+
+
+def _run_trial(name: str) -> None:
+    if name == "lite":
+        model = tfpkg.load(trial.lite_model())
+    else:
+        model = tfpkg.load(trial.graph_def(), inputs=["x"], outputs=["y"])
+    with model:
+        (result,) = model(trial.INPUT).values()
+    if not np.array_equal(result, trial.OUTPUT):
+        raise ModelError(f"it gave {result.tolist()} instead of {trial.OUTPUT.tolist()}")
+
+
+def _print_process(report: Report) -> None:
+    print("tfpkg {tfpkg}, Python {python}, numpy {numpy}, {platform}".format_map(report))
+    for name, value in report["variables"].items():
+        print(plain(f"  {name}={value}"))
+
+
+def _print_library(name: str, report: Report) -> None:
+    lines = []
+    if report["path"]:  # Otherwise the error lists the attempts.
+        lines += ["{step}: {where}: {reason}".format_map(tried) for tried in report["attempts"]]
+        lines.append("{found_via}: using {path}, version {version}".format_map(report))
+    if report["lacks"]:
+        lines.append(f"it lacks {', '.join(report['lacks'])}")
+    lines += (report["error"] or "a small model gave the right result").splitlines()
+    print(f"\n{name}: {report['status']}", *map(plain, lines), sep="\n  ", flush=True)
