@@ -1,0 +1,1 @@
+const char *words_salutation(void) { return "Hello"; }
