@@ -33,10 +33,13 @@ _ARM_BITS = {
 # Leaf, word and bit in glibc's `struct cpuid_feature`, whose words 4 to 7 are the usable features
 # of EAX, EBX, ECX and EDX. See <sys/platform/x86.h>.
 _X86_BITS = {
+    "pclmulqdq": (0, 6, 1),
     "ssse3": (0, 6, 9),
     "fma": (0, 6, 12),
     "sse4_1": (0, 6, 19),
     "sse4_2": (0, 6, 20),
+    "popcnt": (0, 6, 23),
+    "aes": (0, 6, 25),
     "avx": (0, 6, 28),
     "f16c": (0, 6, 29),
     "avx2": (1, 5, 5),

@@ -15,6 +15,13 @@ APP = """
 from tfpkg.cli import main
 raise SystemExit(main(["doctor", "--json"]))
 """
+# PyInstaller recognises a dependency that it has already collected only under a site folder, so a
+# checkout is passed off as one.
+FREEZE = """
+import site, sys, PyInstaller.__main__
+site.USER_SITE = sys.argv[1]
+PyInstaller.__main__.run(sys.argv[2:])
+"""
 # What the test environment has and the app does not use. Freezing them only takes time.
 UNUSED = ["PIL", "pygments", "setuptools", "distutils", "yaml", "psutil", "rich", "pycparser"]
 
@@ -50,11 +57,11 @@ def test_a_frozen_app_holds_each_library_once_and_runs(machine):
     if not find_spec("PyInstaller"):
         support.skip("tool", "PyInstaller is not installed")
     (machine.root / "app.py").write_text(APP)
-    # An installed tfpkg names its hooks by an entry point; a bare checkout has none.
-    hooks = [] if entry_points(module="tfpkg.__pyinstaller") else get_hook_dirs()
-    options = [f"--additional-hooks-dir={folder}" for folder in hooks]
-    options += [f"--exclude-module={name}" for name in UNUSED]
-    machine.python("-m", "PyInstaller", "app.py", *options, PYINSTALLER_CONFIG_DIR=machine.temp)
+    options = [f"--exclude-module={name}" for name in UNUSED]
+    if not entry_points(module="tfpkg.__pyinstaller"):
+        options += [f"--additional-hooks-dir={folder}" for folder in get_hook_dirs()]
+    site = Path(tfpkg.__file__).parents[1]
+    machine.script(FREEZE, site, "app.py", *options, PYINSTALLER_CONFIG_DIR=machine.temp)
 
     app = machine.root / "dist" / "app"
     files = [path for path in app.rglob("*") if path.is_file() and not path.is_symlink()]
