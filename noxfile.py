@@ -90,7 +90,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
-    session.run("lint-imports", env={"PYTHONPATH": os.pathsep.join(["src", "loader"])})
+    session.run("lint-imports", "--no-logo", env={"PYTHONPATH": os.pathsep.join(["src", "loader"])})
     session.run(actionlint(session), external=True)
     session.run("zizmor", "--offline", "--persona=pedantic", "--quiet", ".github")
     for system in ("linux", "macos", "windows"):
@@ -195,6 +195,13 @@ def debian_lite(session: nox.Session) -> None:
         ),
     }
     session.run(*PYTEST, *(session.posargs or ["tests/lite", "tests/model"]), env=env)
+
+
+@nox.session
+def cibuildwheel(session: nox.Session) -> None:
+    """Build and test this platform's release wheel. dist/ must hold its data wheel."""
+    session.install(*group("cibuildwheel"))
+    session.run("cibuildwheel", "--output-dir=dist", *session.posargs)
 
 
 @nox.session

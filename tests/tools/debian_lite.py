@@ -78,7 +78,7 @@ def write_settings(folder, prefix):
 def main(folder):
     if (folder / "offline.cmake").exists():
         return
-    apt = Apt(folder / "apt", ["sid", "bookworm"], kinds=["deb", "deb-src"])
+    apt = Apt(folder / "apt", ["sid", "bookworm"])
     for name, package in SOURCES.items():
         apt.unpack_source(package, folder / name)
     prefix = folder / "root/usr"

@@ -1,0 +1,127 @@
+import subprocess
+
+import pytest
+
+from native_build.platforms import Platform
+
+pytestmark = pytest.mark.linux_only
+
+TREE = {
+    "c/CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.16)
+        project(upstream C)
+        set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+        set(ANSWER 42 CACHE STRING "")
+        file(WRITE ${CMAKE_BINARY_DIR}/dependency/COPYING "its terms")
+        add_library(inner STATIC inner.c)
+        add_library(main SHARED main.c)
+        target_compile_definitions(main PRIVATE ANSWER=${ANSWER})
+        target_link_libraries(main inner)
+        target_link_options(main PRIVATE "-Wl,--version-script=${CMAKE_SOURCE_DIR}/main.lds")
+    """,
+    "c/inner.c": "int base(void) { return 1; }",
+    "c/main.c": 'int answer(void) { return ANSWER; } const char *version(void) { return "7.1"; }',
+    "c/main.lds": "V1 { global: answer; version; local: *; };",
+}
+
+
+@pytest.fixture
+def recipe(toy):
+    for name, text in TREE.items():
+        toy.write(f"upstream/{name}", text)
+    toy.library["build"] = {
+        "system": "cmake",
+        "version": "7.0",
+        "directory": "c",
+        "exports": ["base"],  # Neither linked in nor exported by upstream's project.
+        "notices": ["*/COPYING"],
+        "on": {"linux": {"files": {"libmain.so": "libmain.so"}}},
+    }
+    return toy.library["build"]
+
+
+@pytest.fixture
+def repository(toy, recipe):
+    """Pins the commit before the one that the tag names."""
+
+    def git(*arguments):
+        command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", *arguments]
+        return subprocess.check_output(command, cwd=toy.root / "upstream", text=True).strip()
+
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "pinned")
+    revision = git("rev-parse", "--short=11", "HEAD")
+    toy.write("upstream/c/main.c", "not C")
+    git("commit", "-am", "later")
+    git("tag", "v7")
+    recipe["git"] = {"url": (toy.root / "upstream").as_uri(), "ref": "v7", "revision": revision}
+    return recipe["git"]
+
+
+def test_a_given_tree_is_built_with_the_options_passed_through(toy, recipe):
+    toy.run("build", "main", "--source", "upstream", "-DANSWER=7")
+    assert toy.answer() == 7
+    assert (toy.manifest["version"], toy.manifest["source"]["kind"]) == ("7.1", "build")
+    assert "its terms" in (toy.staged / "THIRD_PARTY_NOTICES.txt").read_text()
+
+
+def test_a_wheel_takes_a_build_and_only_fetch_replaces_it(toy, repository, libraries):
+    toy.pin(libraries)
+    toy.run("build", "main")
+    assert toy.answer() == 42
+    assert toy.manifest["source"]["revision"] == repository["revision"]
+
+    toy.write("pyproject.toml", (toy.root / "pyproject.toml").read_text().replace("1.0", "1.1"))
+    assert "Using the main 7.0 that was built" in toy.backend("build_wheel").stderr
+    assert (toy.manifest["source"]["kind"], toy.manifest["release"]) == ("build", "1.1")
+    toy.run("fetch")
+    assert toy.manifest["source"]["kind"] == "wheel"
+
+
+def test_a_ref_without_the_pinned_commit_is_refused(toy, repository):
+    repository["revision"] = "0123456789a"
+    assert "does not lead to 0123456789a" in toy.fail("build", "main")
+    assert not (toy.cache / "sources").exists()
+
+
+@pytest.mark.parametrize(("system", "missing"), [("bazel", "bazel, "), ("cmake", "")])
+def test_missing_tools_are_named_before_any_work(toy, repository, monkeypatch, system, missing):
+    toy.library["build"]["system"] = system
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("CC", "gcc -O1")
+    monkeypatch.delenv("CXX", raising=False)
+    assert f"{missing}gcc, c++, git, not found" in toy.fail("build", "main")
+    assert not toy.cache.exists()
+
+
+def test_a_cross_build_asks_for_the_cross_compilers(toy, recipe, monkeypatch):
+    arch = "aarch64" if Platform.host().arch == "x86_64" else "x86_64"
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("CC", raising=False)
+    error = toy.fail("build", "main", "--source=upstream", f"--platform=linux-{arch}")
+    assert f"{arch}-linux-gnu-gcc" in error
+
+
+def test_another_system_cannot_be_built_here(toy, recipe):
+    recipe["on"]["darwin"] = recipe["on"]["linux"]
+    assert "only on darwin" in toy.fail("build", "main", "--platform=darwin-x86_64")
+
+
+def test_a_tree_of_something_else_is_refused(toy, recipe):
+    assert "is not the source of main: it has no c" in toy.fail("build", "main", "--source=src")
+
+
+def test_a_failed_build_stages_nothing(toy, recipe):
+    toy.write("upstream/c/main.c", "not C")
+    assert "`cmake --build" in toy.fail("build", "main", "--source=upstream")
+    assert not toy.staged.exists()
+
+
+def test_a_platform_with_nothing_to_fetch_names_the_build_command(toy, recipe):
+    result = toy.backend("build_wheel")
+    assert result.returncode == 1
+    assert (
+        "`python -m native_build build main`, or leave it out with TOY_BUNDLE=none" in result.stderr
+    )
+    assert "Traceback" not in result.stderr
