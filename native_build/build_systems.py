@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ def compilers(target: Platform) -> dict[str, str]:
 
 
 def _cmake(job: Job) -> Path:
+    job.work.mkdir(parents=True, exist_ok=True)
     options = ["-DCMAKE_BUILD_TYPE=Release", *_cmake_target(job.target), *job.options]
     if job.exports:
         options.append(f"-DCMAKE_SHARED_LINKER_FLAGS_RELEASE={_export_flags(job)}")
@@ -79,11 +81,11 @@ def _export_flags(job: Job) -> str:
 def _bazel(job: Job) -> Path:
     if job.exports:
         raise BuildError("`exports` works only with CMake")
-    # --batch leaves no server running, and the prefix leaves no symlinks in the source tree.
-    bazel = ["bazel", "--batch", f"--output_base={job.work / 'base'}", "build"]
-    options = [f"--symlink_prefix={job.work}/", "--compilation_mode=opt", *job.options]
-    run(*bazel, *options, "--", *job.targets, cwd=job.project)
-    return job.work / "bin"
+    # --batch leaves no server running, and this prefix leaves no symlinks in the source tree.
+    bazel = partial(run, "bazel", "--batch", cwd=job.project)
+    options = ["--symlink_prefix=/", "--compilation_mode=opt", *job.options]
+    bazel("build", *options, "--", *job.targets)
+    return Path(bazel("info", *options, "bazel-bin", capture=True).strip())
 
 
 SYSTEMS = {"cmake": System("cmake", _cmake), "bazel": System("bazel", _bazel)}

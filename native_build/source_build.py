@@ -39,11 +39,10 @@ def build(
 
     options = [*recipe.options, *variant.options, *options]
     exports = [*recipe.exports, *variant.exports]
-    # Build systems remember options, so each set gets a folder of its own.
+    # CMake remembers options, so each set gets a folder of its own.
     key = hashlib.sha256(repr((tree, options, compilers(target))).encode()).hexdigest()[:8]
     work = project.build_dir / f"{name}-{target}-{key}"
-    work.mkdir(parents=True, exist_ok=True)
-    log(f"Building {name} for {target} in {work}")
+    log(f"Building {name} for {target}")
     job = Job(tree / recipe.directory, work, target, variant.targets, options, exports)
     collect = partial(_collect, SYSTEMS[recipe.system].build(job), recipe, variant)
     order = list(variant.files.values())

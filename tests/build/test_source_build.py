@@ -1,7 +1,9 @@
 import subprocess
+from pathlib import Path
 
 import pytest
 
+import support
 from native_build.platforms import Platform
 
 pytestmark = pytest.mark.linux_only
@@ -125,3 +127,22 @@ def test_a_platform_with_nothing_to_fetch_names_the_build_command(toy, recipe):
         "`python -m native_build build main`, or leave it out with TOY_BUNDLE=none" in result.stderr
     )
     assert "Traceback" not in result.stderr
+
+
+def test_bazel_builds_the_targets_and_leaves_the_tree_clean(toy, recipe, tmp_path, monkeypatch):
+    if not Path("/usr/share/bazel").is_dir():
+        support.skip("platform", "only Debian's bazel-bootstrap builds with no download")
+    rule = "cc -shared -fPIC -DANSWER=$(ANSWER) $(SRCS) -o $@"
+    toy.write("upstream/c/WORKSPACE", "")
+    toy.write(
+        "upstream/c/BUILD",
+        f'genrule(name = "a", srcs = ["main.c", "inner.c"], outs = ["libmain.so"], cmd = "{rule}")',
+    )
+    recipe.update(system="bazel", exports=[])
+    recipe["on"]["linux"]["targets"] = ["//:libmain.so"]
+    tree = (toy.root / "upstream").rename(tmp_path / "tree")  # Bazel takes no space in a path.
+    monkeypatch.setenv("TEST_TMPDIR", str(tmp_path / "bazel"))
+    before = set(tree.glob("c/*"))
+    toy.run("build", "main", "--source", tree, "--define=ANSWER=9")
+    assert toy.answer() == 9
+    assert set(tree.glob("c/*")) == before
