@@ -23,6 +23,28 @@ def skip(kind, why):
     pytest.skip(f"[{kind}] {why}", allow_module_level=True)
 
 
+def lite_model(name):
+    """The path of a model from fixtures/make_lite.py."""
+    return FIXTURES / "lite" / f"{name}.tflite"
+
+
+def needs_lite(symbol):
+    """Skip where the Lite library in use lacks a function."""
+    from tfpkg._native.bindings import lite
+
+    if not lite().has(symbol):
+        skip("feature", f"Lite {lite().library.version} lacks {symbol}")
+
+
+def needs_lite_version(*version):
+    """Skip where the Lite library in use is older."""
+    from tfpkg import native_library
+
+    found = native_library("lite").version
+    if tuple(map(int, found.split(".")[:2])) < version:
+        skip("feature", f"Lite {found} is too old")
+
+
 def download_cache():
     """A folder that outlives the run, for what tests fetch."""
     default = Path(tempfile.gettempdir(), "tfpkg-test-downloads")

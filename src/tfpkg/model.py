@@ -7,9 +7,10 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from tfpkg import sources
+from tfpkg._counts import check_count, check_threads
 from tfpkg._model.backend import DEFAULT_SIGNATURE, Backend, Endpoint, Status
 from tfpkg._model.opening import Format
-from tfpkg._model.recipe import Recipe, check_count
+from tfpkg._model.recipe import Recipe
 from tfpkg._model.spec import TensorSpec
 from tfpkg._native.arrays import Array
 from tfpkg.errors import InvalidTypeError, NotFoundError
@@ -94,7 +95,8 @@ class Signature:
 
         self._status.require_open()
         values = self._endpoint.order(rows, inputs)
-        return predict(self._endpoint, self._status, values, check_count(batch_size, "batch_size"))
+        size = None if batch_size is None else check_count(batch_size, "batch_size")
+        return predict(self._endpoint, self._status, values, size)
 
     def map(
         self, requests: Iterable[Any], workers: int | None = None
@@ -111,7 +113,7 @@ class Signature:
             raise InvalidTypeError(
                 f"map() takes an iterable of requests, not a {type(requests).__name__}"
             )
-        lanes = self._endpoint.lanes(check_count(workers, "workers"))
+        lanes = self._endpoint.lanes(None if workers is None else check_threads(workers, "workers"))
         return run_each(self._endpoint, self._status, iter(requests), lanes)
 
     def __repr__(self) -> str:

@@ -43,6 +43,10 @@ def _locate(source: Source) -> _Place:
     place: Path | Traversable
     if isinstance(source, str) and source.startswith(_ASSET_SCHEME):
         place = _asset(source)
+    elif isinstance(source, str) and "://" in source[:10]:
+        raise ModelNotFoundError(
+            f"{source} is a URL, which tfpkg does not fetch; download it first"
+        )
     elif isinstance(source, str | os.PathLike):
         place = Path(os.path.expanduser(os.fsdecode(source))).absolute()  # noqa: PTH111 (never raises)
     elif hasattr(source, "iterdir"):

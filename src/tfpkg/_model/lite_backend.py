@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tfpkg._model import cpus, quantized
+from tfpkg import _cpus
+from tfpkg._model import quantized
 from tfpkg._model.backend import DEFAULT_SIGNATURE, Backend, Endpoint
 from tfpkg._model.spec import Quantization, TensorSpec
 from tfpkg._native.arrays import Array, describe
@@ -16,7 +17,7 @@ from tfpkg.lite import _values
 from tfpkg.lite._custom_ops import CustomOps, PythonOps
 from tfpkg.lite._delegate import Delegate, check_delegates
 from tfpkg.lite._details import quantization
-from tfpkg.lite._engine import Engine, check_threads
+from tfpkg.lite._engine import Engine
 from tfpkg.lite._instance import Instance, Settings
 from tfpkg.lite._model_file import ModelFile
 from tfpkg.lite._schema import Entry
@@ -43,7 +44,7 @@ class LiteBackend(Backend):
     ) -> None:
         self.model = model = ModelFile(data, name)
         self._python_ops = PythonOps(model, custom_ops)
-        count = check_threads(threads, "threads") if threads else _default_threads(model)
+        count = threads or _default_threads(model)
         settings = Settings(count, bool(xnnpack), delegates=check_delegates(delegates))
         self._pool = _Pool(model, settings, self._python_ops, threads)
         kind = _QuantizedEndpoint if quantize else LiteEndpoint
@@ -133,7 +134,7 @@ class LiteEndpoint(Endpoint):
 
     def lanes(self, wanted: int | None) -> int:
         """As many as asked for, else as the model's threads, else as there are processors."""
-        return 1 if self._pool.serial else wanted or self._pool.threads or cpus.available()
+        return 1 if self._pool.serial else wanted or self._pool.threads or _cpus.available()
 
     def check_shape(self, name: str, array: Array) -> None:
         """Only axis 0 and the open axes may differ."""
@@ -205,7 +206,7 @@ def _quantization(tensor: Any) -> Quantization | None:
 def _default_threads(model: ModelFile) -> int:
     if model.stateful:  # One thread, so that the state survives a fork.
         return 1
-    most = min(cpus.available(), _MOST_DEFAULT_THREADS)
+    most = min(_cpus.available(), _MOST_DEFAULT_THREADS)
     return max(1, min(most, model.work(most * _WORK_PER_THREAD) // _WORK_PER_THREAD))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfpkg import sources
+from tfpkg._counts import check_count, check_threads
 from tfpkg._model import opening
 from tfpkg._model.backend import Backend
 from tfpkg.errors import InvalidArgumentError
@@ -89,18 +90,10 @@ class Recipe:
                     f"{name}= is for {_TITLES[_ONLY_FOR[name]]}, but {self.name} is "
                     f"{_TITLES[self.format]}"
                 )
-        for name in checked.keys() & {"threads", "max_bytes"}:
-            checked[name] = check_count(checked[name], name)
+        for name, check in (("threads", check_threads), ("max_bytes", check_count)):
+            if name in checked:
+                checked[name] = check(checked[name], name)
         return checked
-
-
-def check_count(value: Any, what: str) -> int | None:
-    """A positive number that the user may have given."""
-    if value is None:
-        return None
-    if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < 1:
-        raise InvalidArgumentError(f"{what} is a whole number of 1 or more, not {value!r}")
-    return operator.index(value)
 
 
 def _zipped(folder: Path | Traversable) -> bytes:

@@ -78,15 +78,18 @@ def convert(value: object, dtype: DType, what: str) -> Array:
     if array.dtype.hasobject and all(type(item) is int for item in array.flat):
         source = "i"  # Too large for any of numpy's integers.
     if source not in _CONVERTIBLE.get(target, ""):
+        got = describe(array.dtype, array.shape)
+        if array.dtype.hasobject and not isinstance(array.flat[0], str | bytes):
+            got = f"Python objects that are not all numbers, in the shape {list(array.shape)}"
         advice = "round and cast it yourself" if source == "f" else "convert it yourself"
-        raise InvalidArgumentError(
-            f"{what} takes {dtype.name} but got {describe(array.dtype, array.shape)}; {advice}"
-        )
+        raise InvalidArgumentError(f"{what} takes {dtype.name} but got {got}; {advice}")
     return _cast(array, dtype, what)
 
 
 def as_array(value: object, what: str) -> Array:
     """`value` as an array of whatever type it has."""
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and value.mask.any():
+        raise InvalidArgumentError(f"{what} has masked values; choose theirs with .filled()")
     try:
         array = np.asarray(value)
         return np.asarray(array.tolist()) if array.dtype.hasobject else array

@@ -69,7 +69,7 @@ def check_delegates(delegates: Any) -> tuple[Delegate, ...]:
     raise InvalidArgumentError(f"delegates are a list of load_delegate()'s results: {delegates!r}")
 
 
-def has_xnnpack(api: Api) -> bool:
+def offers_xnnpack(api: Api) -> bool:
     """Whether the library lets us apply XNNPACK."""
     return all(
         map(api.has, ("TfLiteXNNPackDelegateCreate", "TfLiteInterpreterModifyGraphWithDelegate"))

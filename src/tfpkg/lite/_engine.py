@@ -19,8 +19,6 @@ from tfpkg.lite._log import Log, ShapeError, UnallocatedError
 from tfpkg.lite._model_file import ModelFile
 from tfpkg.lite._schema import Entry
 
-MOST_THREADS = 1024
-
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
@@ -67,13 +65,17 @@ class Engine:
 
     def resize(self, entry: Entry, index: int, shape: tuple[int, ...]) -> None:
         """Give an input a shape, if it has another."""
-        if _values.shape_of(self.instance.tensor(entry.subgraph, index)) == shape:
+        instance = self.instance
+        before = _values.shape_of(instance.tensor(entry.subgraph, index))
+        if before == shape:
             return
         self.require_no_lease()
         self.disarm()
-        if self.attachments.arrays and entry.subgraph == 0:
-            self.rebuild()  # Lite has no way to take a buffer back.
-        self._instance.resize(entry, index, shape)
+        instance.resize(entry, index, shape)
+        # Lite has no way to take a buffer back. XNNPACK leaves its outputs' shapes uninitialised
+        # when a tensor becomes empty, and declines for good one that starts so.
+        bound = entry.subgraph == 0 and bool(self.attachments.arrays)
+        self._stale = bound or (instance.has_xnnpack and 0 in (*before, *shape))
 
     def allocate(self, entry: Entry) -> Any:
         """Allocate an entry's tensors if need be, and return its call, aimed at them."""
@@ -246,14 +248,6 @@ class Engine:
         self._instance.handle.abandon()
         self.disarm()
         self._stale, self._torn = True, interrupted
-
-
-def check_threads(threads: object, what: str) -> int:
-    """A thread count that the user gave."""
-    count: Any = threads
-    if isinstance(count, bool) or not hasattr(count, "__index__") or not 1 <= count <= MOST_THREADS:
-        raise InvalidArgumentError(f"{what} is an int from 1 to {MOST_THREADS}, not {threads!r}")
-    return int(count)
 
 
 def _after_fork() -> None:

@@ -35,6 +35,11 @@ def given(value: object, tensor: Any) -> Array:
     return over(raw.tobytes(), tensor) if raw.format == "B" else exact(raw, tensor)
 
 
+def unwrap(array: Array) -> Any:
+    """A result as Google's interpreter gives it: a number with no axes is a numpy scalar."""
+    return array if array.ndim or array.dtype.hasobject else array[()]
+
+
 def same_shape(array: Array, tensor: Any) -> Array:
     """The array, if it has the tensor's shape."""
     if array.shape != _values.shape_of(tensor):

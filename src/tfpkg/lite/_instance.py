@@ -15,7 +15,7 @@ from tfpkg._native.extension import ffi, lib
 from tfpkg._native.handle import Handle
 from tfpkg.errors import InternalError, ModelError, OutOfRangeError, UnimplementedError
 from tfpkg.lite import _values
-from tfpkg.lite._delegate import Delegate, create_xnnpack, has_xnnpack
+from tfpkg.lite._delegate import Delegate, create_xnnpack, offers_xnnpack
 from tfpkg.lite._log import Log, ShapeError
 from tfpkg.lite._model_file import ModelFile
 from tfpkg.lite._schema import CUSTOM, Entry, decode_name, encode_name
@@ -54,7 +54,7 @@ class Instance:
         self.kept: dict[object, object] = {}  # Python objects that the interpreter points at.
         self._runners: dict[str | None, Any] = {}
         self._xnnpack: list[Any] = []
-        self._accelerated = not (settings.xnnpack and has_xnnpack(api))
+        self._accelerated = not (settings.xnnpack and offers_xnnpack(api))
         count = len(model.schema.hidden)
         self._probe = ffi.new("tfpkg_probe *", {"capacity": count, "contexts": count})
         # Kernels are left out: one may refer to its interpreter, which could then never be freed.
@@ -66,6 +66,11 @@ class Instance:
         self._probe.capacity = self._probe.count
         seen = iter(self._probe.contexts[0 : self._probe.count])
         self.contexts = [None if hidden else next(seen) for hidden in model.schema.hidden]
+
+    @property
+    def has_xnnpack(self) -> bool:
+        """Whether XNNPACK has been offered the model."""
+        return bool(self._xnnpack)
 
     def tensor(self, subgraph: int, index: int) -> Any:
         """A pointer to a tensor, which holds until the next allocation or invoke."""
@@ -133,6 +138,8 @@ class Instance:
         """Apply XNNPACK, once. As in Google's interpreter it comes late, to see resized inputs."""
         if not self._accelerated:
             self._accelerated = True
+            if self.model.has_resource_variables and self._has_open_axes():
+                return  # XNNPACK writes a variable's larger value past the end of its memory.
             if delegate := create_xnnpack(self.api, self.settings.threads):
                 self._xnnpack.append(delegate)
                 # Where it declines, the built-in kernels run; a real fault recurs in allocate().
@@ -147,6 +154,8 @@ class Instance:
                 f"{_values.label(tensor)} cannot have the shape {list(shape)}: no size may be "
                 f"negative, and a tensor holds at most {_values.MOST_ELEMENTS:,} values"
             )
+        if self.model.has_resource_variables:  # Their sizes are compiled in, and never checked.
+            require_open_axes(tensor, shape, "in a model with variables, a resize")
         runner = self.runner(entry)
         self.allocated.pop(entry.subgraph, None)
         self.log.clear()
@@ -208,6 +217,14 @@ class Instance:
             )
         return pointer
 
+    def _has_open_axes(self) -> bool:
+        schema = self.model.schema
+        return any(
+            -1 in _values.signature_of(self.tensor(entry.subgraph, index))
+            for entry in (schema.main, *schema.signatures.values())
+            for index in entry.inputs.values()
+        )
+
     def _resize_through(self, runner: Any, entry: Entry, index: int, shape: tuple[int, ...]) -> Any:
         # A runner resizes only axes that the model left open, unlike Google's Python one. So set
         # the shape as a kernel would, then let the runner see it, which makes Lite plan again.
@@ -227,6 +244,17 @@ class Instance:
         tensor = self.tensor(subgraph, index)
         blanks = np.full(_values.shape_of(tensor), b"", STRING)
         _values.write(self.context(subgraph), tensor, blanks)
+
+
+def require_open_axes(tensor: Any, shape: tuple[int, ...], what: str) -> None:
+    """Raise unless a shape differs from the tensor's only where the model left it open."""
+    allowed = _values.signature_of(tensor)
+    pairs = zip(allowed, shape, strict=False)
+    if len(allowed) != len(shape) or any(size not in (-1, given) for size, given in pairs):
+        raise ShapeError(
+            f"{_values.label(tensor)} is {list(allowed)} and cannot become {list(shape)}: {what} "
+            "changes only the axes marked -1"
+        )
 
 
 def _delete(runners: dict[Any, Any], xnnpack: list[Any], needed: list[Any], pointer: Any) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
 from tfpkg import sources
+from tfpkg._counts import check_threads
 from tfpkg._native.arrays import Array
 from tfpkg.errors import (
     InvalidArgumentError,
@@ -16,12 +17,12 @@ from tfpkg.errors import (
     OutOfRangeError,
     UnimplementedError,
 )
-from tfpkg.lite import _attachments, _exchange, _values
+from tfpkg.lite import _attachments, _exchange
 from tfpkg.lite._custom_ops import CustomOps, PythonOps
 from tfpkg.lite._delegate import Delegate, check_delegates
 from tfpkg.lite._details import Details, details
-from tfpkg.lite._engine import Engine, check_threads
-from tfpkg.lite._instance import Settings
+from tfpkg.lite._engine import Engine
+from tfpkg.lite._instance import Settings, require_open_axes
 from tfpkg.lite._log import ShapeError
 from tfpkg.lite._model_file import ModelFile
 from tfpkg.lite._signature_runner import SignatureRunner
@@ -110,13 +111,13 @@ class Interpreter:
                 array = _exchange.same_shape(_exchange.exact(value, tensor), tensor)
                 self._engine.write(0, index, array)
 
-    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
-        """A copy of a tensor's value."""
-        array: Array | None = self._call.try_get(tensor_index) if subgraph_index == 0 else None
-        if array is not None:
-            return array
-        with self._engine.lock:
-            return self._engine.read(_index(subgraph_index), _index(tensor_index))
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
+        """A copy of a tensor's value: an array, or a numpy scalar for a number with no axes."""
+        array = self._call.try_get(tensor_index) if subgraph_index == 0 else None
+        if array is None:
+            with self._engine.lock:
+                array = self._engine.read(_index(subgraph_index), _index(tensor_index))
+        return array if array.ndim else _exchange.unwrap(array)
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that returns a view of a tensor. No view may be held across `invoke`."""
@@ -142,14 +143,8 @@ class Interpreter:
             instance = self._engine.instance
             if index not in (inputs := list(self._main.inputs.values())):
                 raise ShapeError(f"tensor {index} is no input; the inputs' indices are {inputs}")
-            tensor = instance.tensor(0, index)
-            allowed = _values.signature_of(tensor)
-            pairs = zip(allowed, shape, strict=False)
-            if strict and (len(allowed) != len(shape) or any(a not in (-1, b) for a, b in pairs)):
-                raise ShapeError(
-                    f"{_values.label(tensor)} is {list(allowed)}, and a strict resize changes only "
-                    f"the axes marked -1, so it cannot become {list(shape)}"
-                )
+            if strict:
+                require_open_axes(instance.tensor(0, index), shape, "a strict resize")
             self._engine.resize(self._main, index, shape)
 
     def reset_all_variables(self) -> None:
@@ -192,7 +187,7 @@ class Interpreter:
         signatures = self._model.schema.signatures
         if signature_key is None and len(signatures) == 1:
             (signature_key,) = signatures
-        if signature_key not in signatures:
+        if not isinstance(signature_key, str) or signature_key not in signatures:
             raise NotFoundError(
                 f"signature_key is {signature_key!r}, but the model's are {list(signatures)}"
             )
@@ -323,7 +318,7 @@ class Interpreter:
 
     def _position(self, ports: Mapping[str, int], name: str, kind: str) -> int:
         self._engine.require_open()
-        if name not in ports:
+        if not isinstance(name, str) or name not in ports:
             raise NotFoundError(f"the model has no {kind} {name!r}; its {kind}s are {list(ports)}")
         return list(ports).index(name)
 

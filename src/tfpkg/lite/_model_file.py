@@ -14,8 +14,8 @@ from tfpkg.errors import ModelError
 from tfpkg.lite._log import Log
 from tfpkg.lite._schema import CUSTOM, Schema
 
-# VAR_HANDLE, and the random ops, which on a second interpreter would repeat the first one's values.
-_STATEFUL_OPS = frozenset({142, 146, 148, 149})
+_VAR_HANDLE = 142
+_RANDOM_OPS = frozenset({146, 148, 149})  # A second interpreter would repeat the first's values.
 
 
 class ModelFile:
@@ -27,7 +27,8 @@ class ModelFile:
         if not _formats.is_lite(data):
             _formats.refuse_stranger(data, name)
             raise ModelError(
-                f"{name} is not a TensorFlow Lite model; tfpkg.load() reads the other formats"
+                f"{name} is not a TensorFlow Lite model, or is truncated; tfpkg.load() reads the "
+                "other formats"
             )
         self.api = bindings.lite()
         self.data = data[:]  # A view of our own, which close() releases.
@@ -42,11 +43,10 @@ class ModelFile:
         except IndexError as error:
             raise self.damaged(str(error)) from None
         self.custom_ops = [code for code in self.schema.op_codes if code.builtin == CUSTOM]
-
-    @cached_property
-    def has_stateful_ops(self) -> bool:
-        """Whether there is state that only a new interpreter forgets."""
-        return any(code.builtin in _STATEFUL_OPS for code in self.schema.op_codes)
+        builtins = {code.builtin for code in self.schema.op_codes}
+        self.has_resource_variables = _VAR_HANDLE in builtins
+        # State that only a new interpreter forgets.
+        self.has_stateful_ops = self.has_resource_variables or bool(builtins & _RANDOM_OPS)
 
     @cached_property
     def stateful(self) -> bool:

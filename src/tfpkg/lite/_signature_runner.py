@@ -20,10 +20,12 @@ class SignatureRunner:
         self._engine, self._entry = engine, entry
         self._try_call = engine.call(entry).try_call
 
-    def __call__(self, /, **inputs: Any) -> dict[str, Array]:
+    def __call__(self, /, **inputs: Any) -> dict[str, Any]:
         """Run on arrays of the inputs' own dtypes, resizing and allocating as needed."""
-        outputs: dict[str, Array] | None = self._try_call((), inputs)
-        return self._run(inputs) if outputs is None else outputs
+        outputs = self._try_call((), inputs)
+        if outputs is None:
+            outputs = self._run(inputs)
+        return {name: _exchange.unwrap(array) for name, array in outputs.items()}
 
     def get_input_details(self) -> dict[str, Details]:
         """Describe each input, by its name in the signature."""

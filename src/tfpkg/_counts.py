@@ -1,0 +1,24 @@
+"""Checks on the counts that users give."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from tfpkg.errors import InvalidArgumentError
+
+_MOST_THREADS = 1024  # Lite aborts when it cannot start the threads that it is asked for.
+
+
+def check_count(value: Any, what: str, most: int | None = None) -> int:
+    """A whole number of 1 or more."""
+    count = 0 if isinstance(value, bool) or not hasattr(value, "__index__") else value
+    if not 1 <= operator.index(count) <= (most or count):
+        span = f"from 1 to {most}" if most else "of 1 or more"
+        raise InvalidArgumentError(f"{what} is a whole number {span}, not {value!r}")
+    return operator.index(count)
+
+
+def check_threads(value: Any, what: str) -> int:
+    """A number of threads."""
+    return check_count(value, what, _MOST_THREADS)
