@@ -28,7 +28,8 @@ def extract(source: Resources, files: Files, settings: Settings) -> str:
             settings.trace(f"cannot extract to {failures[-1]}")
     raise UnusableError(
         f"no folder would take its {sum(size for size, _ in files.values()):,} bytes "
-        f"({'; '.join(failures)}); set {variable} to a private folder that may hold programs"
+        f"({'; '.join(failures)}); set {variable} to a folder that may hold programs, "
+        "and that only you can write to"
     )
 
 

@@ -27,7 +27,8 @@ if version := getattr(library, sys.argv[1], None):
 
 def rehearse_loading(spec: Spec, settings: Settings, paths: Sequence[str]) -> None:
     """Turn down a library that will not load, kills its process or reports too old a version."""
-    if getattr(sys, "frozen", False) or "python" not in os.path.basename(sys.executable).lower():
+    program = os.path.basename(sys.executable or "").lower()
+    if getattr(sys, "frozen", False) or not program.startswith("python"):
         return  # The executable is an application, which must not be started again.
     settings.trace(f"loading {paths[-1]} in a child process, since nothing gives its version")
     options = ["-I", "-S", "-X", "utf8", "-c", _SCRIPT, spec.version_symbol or ""]

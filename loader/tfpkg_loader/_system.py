@@ -36,7 +36,7 @@ _LINKER_CACHE = "/etc/ld.so.cache"
 
 def folders(platform: Platform = HOST) -> list[str]:
     """Return the library folders of the active environment and of the linker."""
-    prefixes = [sys.prefix, *filter(None, [os.environ.get("CONDA_PREFIX")])]
+    prefixes = [sys.prefix, os.environ.get("CONDA_PREFIX") or sys.prefix, sys.base_prefix]
     found: list[str] = []
     for entry in _FOLDERS.get(platform.os, _ELF_FOLDERS):
         if entry.startswith("$"):

@@ -40,6 +40,7 @@ def vet(spec: Spec, path: str, platform: Platform = HOST) -> Vetted:
             headers = [main, *companions]
             check_symbols(spec.required, lambda symbol: any(h.exports(symbol) for h in headers))
     covered = {name for companion in companions for name in (companion.soname, *companion.needs)}
+    covered.update(map(os.path.basename, paths))
     return Vetted([*paths, path], version, bool(paths) and not covered.issuperset(main.needs))
 
 

@@ -1,5 +1,6 @@
 """tfpkg on the bundled libraries, on other builds of them, and beside Google's package."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -39,6 +40,13 @@ def environment():
 """
 
 
+def avoidable(stderr):
+    """The lines of stderr, less those that Google's Windows builds give no way to silence."""
+    unavoidable = "oneDNN custom operations|before absl::InitializeLog|Created TensorFlow Lite XNN"
+    lines = stderr.splitlines()
+    return [line for line in lines if sys.platform != "win32" or not re.search(unavoidable, line)]
+
+
 @pytest.fixture
 def old_lite(machine, lite_2_9):
     if host_platform() not in lite_2_9:
@@ -71,7 +79,7 @@ def test_a_run_is_silent_and_leaves_no_trace(machine, name):
     code = "before = environment(); predict(sys.argv[1]); assert environment() == before"
     result = machine.script(PREDICT + ENVIRONMENT + code, name)
     assert result.stdout.startswith("bundled 2.")
-    assert result.stderr == ""
+    assert avoidable(result.stderr) == []
     assert not list(machine.temp.iterdir())
 
 

@@ -4,6 +4,7 @@ from functools import cache
 from types import ModuleType
 
 import tfpkg_loader
+from tfpkg._native import quiet
 from tfpkg._native.specs import PREFIX, SPECS
 from tfpkg.errors import InvalidArgumentError, LibraryLoadError
 
@@ -24,8 +25,10 @@ def load(name: str) -> tfpkg_loader.Library:
     """Return one of the libraries, which is loaded once in a process."""
     from tfpkg._native.extension import required_symbols  # Which imports this module.
 
+    spec = SPECS[name]._replace(required=required_symbols(name))
     try:
-        return tfpkg_loader.load(SPECS[name]._replace(required=required_symbols(name)))
+        with quiet.while_loading():
+            return tfpkg_loader.load(spec)
     except tfpkg_loader.LoadError as error:
         raise _ours(error) from None
 

@@ -2,16 +2,21 @@
 
 import ctypes
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
-_TF_INFO, _TF_ERROR = 0, 2
+_VARIABLE = "TF_CPP_MIN_LOG_LEVEL"
+_TF_INFO, _TF_ERROR, _TF_FATAL = 0, 2, 3
 _LITE_ERROR = 3
 
-_LITE_SETTER = (
-    "_ZN6tflite16logging_internal13MinimalLogger21SetMinimumLogSeverityENS_11LogSeverityE"
+# tflite::logging_internal::MinimalLogger::SetMinimumLogSeverity, for GCC or Clang and for MSVC.
+_LITE_SETTERS = (
+    "_ZN6tflite16logging_internal13MinimalLogger21SetMinimumLogSeverityENS_11LogSeverityE",
+    "?SetMinimumLogSeverity@MinimalLogger@logging_internal@tflite@@SA?AW4LogSeverity@3@W443@@Z",
 )
 
-# Each abseil release has a namespace of its own. Add the new one when the pin moves.
+# absl::SetMinLogLevel. Each abseil release has its own namespace; add one when the pin moves.
 _ABSEIL_RELEASES = (20260526, 20260107, 20250814, 20250512, 20250127, 20240722, 20240116, 20230802)
 _ABSEIL_SETTERS = [
     f"_ZN4absl12lts_{release}14SetMinLogLevelENS0_18LogSeverityAtLeastE"
@@ -22,7 +27,7 @@ _ABSEIL_SETTERS = [
 def lite(address: Callable[[str], int]) -> None:
     """Silence Lite's notices, such as the one for each delegate that it creates."""
     if _level() > _TF_INFO:
-        _call(address(_LITE_SETTER), _LITE_ERROR)
+        _call_first(map(address, _LITE_SETTERS), _LITE_ERROR)
 
 
 def tensorflow(address: Callable[[str], int]) -> None:
@@ -32,16 +37,32 @@ def tensorflow(address: Callable[[str], int]) -> None:
     being loaded, before it has read TF_CPP_MIN_LOG_LEVEL.
     """
     if (level := _level()) > _TF_INFO:
-        _call(next(filter(None, map(address, _ABSEIL_SETTERS)), 0), level)
+        _call_first(map(address, _ABSEIL_SETTERS), level)
+
+
+@contextmanager
+def while_loading() -> Iterator[None]:
+    """Lend the variable to Windows' libtensorflow, which exports no setter and reads it once.
+
+    Elsewhere that is neither needed nor safe: setenv races with every other thread's getenv.
+    """
+    lend = sys.platform == "win32" and _VARIABLE not in os.environ
+    if lend:
+        os.putenv(_VARIABLE, str(_level()))
+    try:
+        yield
+    finally:
+        if lend:
+            os.unsetenv(_VARIABLE)
 
 
 def _level() -> int:
-    if (chosen := os.environ.get("TF_CPP_MIN_LOG_LEVEL", "").strip()).isdecimal():
-        return min(int(chosen), 3)
+    if (chosen := os.environ.get(_VARIABLE, "").strip()).isdecimal():
+        return min(int(chosen), _TF_FATAL)
     debug = os.environ.get("TFPKG_DEBUG", "") not in ("", "0")
     return _TF_INFO if debug else _TF_ERROR
 
 
-def _call(setter: int, level: int) -> None:
-    if setter:
+def _call_first(setters: Iterable[int], level: int) -> None:
+    if setter := next(filter(None, setters), None):
         ctypes.CFUNCTYPE(None, ctypes.c_int)(setter)(level)
