@@ -13,7 +13,7 @@ from tfpkg.errors import InvalidArgumentError
 
 MAX_JSON_BYTES = 64 * MIB
 _JSON_START = re.compile(r"""\s*['"[{]""")
-_JSON_SCALAR = re.compile(r"\s*(-?[\d.]+([eE][-+]?\d+)?|true|false|NaN|-?Infinity)\s*")
+_JSON_SCALAR = re.compile(r"\s*(-?\d+(\.\d+)?([eE][-+]?\d+)?|true|false|NaN|-?Infinity)\s*")
 
 
 @dataclass

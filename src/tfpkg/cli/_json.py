@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import json
 import math
-from typing import Any
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,29 +16,34 @@ from tfpkg._native.arrays import Array
 from tfpkg.errors import InvalidArgumentError
 
 MAX_DEPTH = 32  # As many axes as numpy 1 allows.
+_KINDS = {
+    int: "numbers",
+    float: "numbers",
+    bool: "booleans",
+    str: "strings",
+    bytes: "strings",
+    list: "lists",
+}
 
 
 def parse(text: str | bytes, name: str) -> object:
     """An object of arrays by input name, or one array."""
-    too_deep = InvalidArgumentError(f"{name} nests lists over the limit of {MAX_DEPTH} deep")
     try:
         value = json.loads(text, object_pairs_hook=_object, parse_float=_float)
     except RecursionError:
-        raise too_deep from None
+        raise _too_deep(name) from None
     except UnicodeDecodeError:
         raise InvalidArgumentError(f"{name} is not .npy, .npz or JSON in UTF-8") from None
     except json.JSONDecodeError as error:
-        found = repr(rest[:20]) if (rest := error.doc[error.pos :][:20]) else "the end"
+        found = repr(rest) if (rest := error.doc[error.pos :][:20]) else "the end"
         raise InvalidArgumentError(
             f"{name} is not valid JSON: {error.msg.lower().removesuffix(' at')} "
             f"at line {error.lineno}, column {error.colno}, but found {found}"
         ) from None
     except ValueError as error:
         raise InvalidArgumentError(f"{name} is not usable JSON: {error}") from None
-    if any(
-        _depth(item) > MAX_DEPTH for item in (value.values() if type(value) is dict else [value])
-    ):
-        raise too_deep
+    for key, item in value.items() if isinstance(value, dict) else [("", value)]:
+        _check_array(item, key, name)
     return value
 
 
@@ -85,9 +93,37 @@ def _float(text: str) -> float:
     return value
 
 
-def _depth(value: object) -> int:
-    """Only first items are followed, since a list that is not rectangular is refused anyway."""
-    depth = 0
-    while isinstance(value, list):
-        depth, value = depth + 1, value[0] if value else None
-    return depth
+def _check_array(value: object, key: str, name: str) -> None:
+    """Refuse all but a rectangular array of one kind, and say where it stops being one."""
+    shape: list[int] = []
+    level: list[Any] = [value]
+
+    def refuse(is_odd: Callable[[Any], bool], advice: str) -> NoReturn:
+        index, item = next((index, item) for index, item in enumerate(level) if is_odd(item))
+        place = key + "".join(f"[{i}]" for i in np.unravel_index(index, shape or [1])[: len(shape)])
+        raise InvalidArgumentError(f"{name} has {_shown(item)} at {place or 'the top'}; {advice}")
+
+    while (types := set(map(type, level))) == {list}:
+        if len(shape) == MAX_DEPTH:
+            raise _too_deep(name)
+        if len(set(map(len, level))) > 1:
+            break
+        shape.append(len(level[0]))
+        level = list(itertools.chain.from_iterable(level))
+    if types == {list}:
+        refuse(lambda row: len(row) != len(level[0]), f"the first has {len(level[0])}")
+    if types - _KINDS.keys():
+        refuse(lambda item: type(item) not in _KINDS, "an input holds numbers, booleans or strings")
+    if len({_KINDS[kind] for kind in types}) > 1:
+        usual = _KINDS[Counter(map(type, level)).most_common(1)[0][0]]
+        refuse(lambda item: _KINDS[type(item)] != usual, f"the values around it are {usual}")
+
+
+def _shown(item: object) -> str:
+    if isinstance(item, list):
+        return f"a list of {len(item)}"
+    return "an object" if isinstance(item, dict | bytes) else f"{json.dumps(item):.40}"
+
+
+def _too_deep(name: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{name} nests lists over the limit of {MAX_DEPTH} deep")

@@ -14,27 +14,26 @@ def plain(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def print_table(
+def table(
     rows: Iterable[Sequence[object]], *, headings: Sequence[str] = (), right: Collection[int] = ()
-) -> None:
-    """Print indented columns. Those whose index is in `right` are aligned to the right."""
+) -> str:
+    """Indented columns. Those whose index is in `right` are aligned to the right."""
     from rich.console import Console
     from rich.padding import Padding
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(
+    grid = Table(
         *headings, box=None, pad_edge=False, header_style="dim", show_header=bool(headings)
     )
     for row in rows:
-        table.add_row(*(Text(plain(str(cell))) for cell in row))
-    for index, column in enumerate(table.columns):
+        grid.add_row(*(Text(plain(str(cell))) for cell in row))
+    for index, column in enumerate(grid.columns):
         column.justify, column.overflow = "right" if index in right else "left", "fold"
     console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
     with console.capture() as capture:
-        console.print(Padding.indent(table, 2))
-    for line in capture.get().splitlines():
-        print(line.rstrip())
+        console.print(Padding.indent(grid, 2))
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
 @contextmanager

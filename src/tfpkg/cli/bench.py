@@ -17,7 +17,7 @@ from tfpkg._native.arrays import STRING, Array, as_array, convert, describe, kin
 from tfpkg.cli import _memory, _options
 from tfpkg.cli._files import MIB
 from tfpkg.cli._inputs import Calls
-from tfpkg.cli._terminal import print_table
+from tfpkg.cli._terminal import table
 from tfpkg.errors import Error, InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ def _print(report: dict[str, Any]) -> None:
         ("throughput", f"{report['calls_per_second']:,.1f} calls/s{workers}"),
         ("peak memory", f"{report['peak_memory_bytes'] / MIB:,.0f} MiB"),
     ]
-    print_table(rows)
+    print(table(rows))
 
 
 def _duration(seconds: float) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from tfpkg._model.describe import Description, Ports, describe
 from tfpkg._model.spec import Quantization, TensorSpec
 from tfpkg.cli import _json, _options
-from tfpkg.cli._terminal import plain, print_table
+from tfpkg.cli._terminal import plain, table
 from tfpkg.errors import NotFoundError
 
 _TITLES = {"lite": "TensorFlow Lite model", "saved_model": "SavedModel", "graph": "GraphDef"}
@@ -79,12 +79,12 @@ def _print(source: str, facts: Description, signatures: Mapping[str, Ports]) -> 
             for role, specs in (("input", ports.inputs), ("output", ports.outputs))
             for name, spec in specs.items()
         ]
-        print_table(rows)
+        print(table(rows))
     print(f"\nOps: {sum(facts.ops.values()):,}")
-    print_table(((f"{count:,}", op) for op, count in facts.ops.items()), right=[0])
+    print(table(((f"{count:,}", op) for op, count in facts.ops.items()), right=[0]))
     if facts.missing:
         print("\nMissing here, so the model cannot run")
-        print_table(facts.missing.items())
+        print(table(facts.missing.items()))
 
 
 def _scaling(quantization: Quantization | None) -> str:

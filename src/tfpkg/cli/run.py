@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ import numpy as np
 from tfpkg._native.arrays import Array, describe, kind_of
 from tfpkg.cli import _json, _labels, _npz, _options
 from tfpkg.cli._inputs import Call, Calls
-from tfpkg.cli._terminal import plain, print_table, progress
+from tfpkg.cli._terminal import plain, progress, table
 from tfpkg.errors import Error, InvalidArgumentError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
             if args.json:
                 print(_json.dumps(outputs | {n: r.records() for n, r in rankings.items()}))
             elif top or not save:
-                _print(outputs, rankings, f"{call.origin}: " if many else "")
+                print("\n".join(_lines(outputs, rankings, f"{call.origin}: " if many else "")))
             advance()
     return 0
 
@@ -80,25 +80,25 @@ def _in_numpy_types(array: Array) -> Array:
     return array.astype(np.float32 if kind_of(array.dtype) == "f" else np.int8)
 
 
-def _print(
+def _lines(
     outputs: Mapping[str, Array], rankings: Mapping[str, _labels.Ranking], prefix: str
-) -> None:
+) -> Iterator[str]:
     for name, array in outputs.items():
         heading = plain(f"{prefix}{name}")
         if name in rankings:
-            _print_ranking(heading, rankings[name])
+            yield from _ranking_lines(heading, rankings[name])
             continue
         hint = "" if array.size <= _PRINTED_IN_FULL else " (shortened; use --json or -o for all)"
-        print(f"{heading}  {describe(array.dtype, array.shape)}{hint}")
-        print(" ", np.array2string(array, separator=", ", prefix="  ", threshold=_PRINTED_IN_FULL))
+        yield f"{heading}  {describe(array.dtype, array.shape)}{hint}"
+        yield "  " + np.array2string(array, separator=", ", prefix="  ", threshold=_PRINTED_IN_FULL)
 
 
-def _print_ranking(heading: str, ranking: _labels.Ranking) -> None:
+def _ranking_lines(heading: str, ranking: _labels.Ranking) -> Iterator[str]:
     rows = ranking.scores.shape[:-1]
     for row in np.ndindex(rows):
-        print(f"{heading}{list(row)}" if np.prod(rows) > 1 else heading)
+        yield f"{heading}{list(row)}" if np.prod(rows) > 1 else heading
         scores = [f"{s:.4f}" if isinstance(s, float) else s for s in ranking.scores[row].tolist()]
         columns = {"class": ranking.indices[row].tolist(), "score": scores}
         if ranking.labels:
             columns["label"] = [ranking.labels[index] for index in columns["class"]]
-        print_table(zip(*columns.values(), strict=True), headings=list(columns), right=(0, 1))
+        yield table(zip(*columns.values(), strict=True), headings=list(columns), right=(0, 1))
