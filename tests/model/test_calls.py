@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import support
 import tfpkg
 from tfpkg import errors
+from tfpkg._native.arrays import convert
 
 EXAMPLES = support.ROOT / "examples"
 ROW = np.float32([[1, 2, 3, 4]])
@@ -66,8 +67,8 @@ def test_cast_that_would_change_a_value_raises(name, value, message):
 
 
 def test_infinity_and_nan_are_no_overflow():
-    result = load("triple", xnnpack=False)([[[np.inf, -np.inf, np.nan]] * 2])["output"]
-    assert_array_equal(result[0, 0], [np.inf, -np.inf, np.nan])
+    special = [np.inf, -np.inf, np.nan]
+    assert_array_equal(convert(special, np.dtype("float32"), "x"), np.float32(special), strict=True)
 
 
 @pytest.mark.parametrize(
