@@ -46,7 +46,8 @@ class SharedObject:
         address = self.address(symbol)
         if not address or not _dladdr(address, info):
             return None
-        return (self.if_loaded(os.fsdecode(info[0])) if info[0] else None) or self
+        owner = self.if_loaded(os.fsdecode(info[0])) if info[0] else None
+        return owner or self  # The program itself cannot be opened by name.
 
 
 def loaded_objects() -> Iterator[SharedObject]:

@@ -33,10 +33,14 @@ LITE_ONLY = (
 )
 
 # Reads the C environment, which os.environ does not follow.
-ENVIRONMENT = """
+UNCHANGED_ENVIRONMENT = """
 def environment():
     import subprocess
     return subprocess.check_output([sys.executable, "-c", "import os; print(os.environ)"])
+
+before = environment()
+predict(sys.argv[1])
+assert environment() == before
 """
 
 
@@ -76,8 +80,7 @@ def with_tensorflow(machine, oracle):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_run_is_silent_and_leaves_no_trace(machine, name):
-    code = "before = environment(); predict(sys.argv[1]); assert environment() == before"
-    result = machine.script(PREDICT + ENVIRONMENT + code, name)
+    result = machine.script(PREDICT + UNCHANGED_ENVIRONMENT, name)
     assert result.stdout.startswith("bundled 2.")
     assert avoidable(result.stderr) == []
     assert not list(machine.temp.iterdir())
@@ -132,9 +135,11 @@ def test_lite_is_not_mistaken_for_libtensorflow(machine, old_lite):
     assert "does not export TF_SessionRun" in error
 
 
-def test_the_oldest_tensorflow_package_is_used_without_being_imported(machine, tensorflow_2_12):
+def test_the_oldest_tensorflow_package_is_used_quietly_and_unimported(machine, tensorflow_2_12):
     machine.python_path.append(tensorflow_2_12)
-    assert machine.script(PREDICT + "predict('tensorflow')").stdout == "system 2.12.0\n"
+    result = machine.script(PREDICT + UNCHANGED_ENVIRONMENT, "tensorflow")
+    assert result.stdout == "system 2.12.0\n"
+    assert ": I " not in result.stderr  # It does log an error, for an attribute newer than itself.
 
 
 def test_an_override_that_would_be_a_second_libtensorflow_raises(machine, tensorflow_2_12):

@@ -23,6 +23,13 @@ _ABSEIL_SETTERS = [
     for release in _ABSEIL_RELEASES
 ]
 
+# The constructor, in each of its forms, and the destructor of tsl::internal::LogMessage.
+_OLD_CREATORS = [
+    f"_ZN3tsl8internal10LogMessageC1EPKci{severity}"
+    for severity in ("i", *(f"N4absl12lts_{release}11LogSeverityE" for release in _ABSEIL_RELEASES))
+]
+_OLD_DESTROYER = "_ZN3tsl8internal10LogMessageD1Ev"
+
 
 def lite(address: Callable[[str], int]) -> None:
     """Silence Lite's notices, such as the one for each delegate that it creates."""
@@ -38,22 +45,36 @@ def tensorflow(address: Callable[[str], int]) -> None:
     """
     if (level := _level()) > _TF_INFO:
         _call_first(map(address, _ABSEIL_SETTERS), level)
+        _prime_old_logger(address)
 
 
 @contextmanager
 def while_loading() -> Iterator[None]:
-    """Lend the variable to Windows' libtensorflow, which exports no setter and reads it once.
-
-    Elsewhere that is neither needed nor safe: setenv races with every other thread's getenv.
-    """
-    lend = sys.platform == "win32" and _VARIABLE not in os.environ
-    if lend:
-        os.putenv(_VARIABLE, str(_level()))
+    """Surround a load, so that the variable is taken back if it was lent."""
+    if sys.platform == "win32":  # Its libtensorflow exports no setter, and is a single file.
+        _lend_variable()
     try:
         yield
     finally:
-        if lend:
+        if _VARIABLE not in os.environ:
             os.unsetenv(_VARIABLE)
+
+
+def _prime_old_logger(address: Callable[[str], int]) -> None:
+    """Up to 2.19 each file has a logger with no setter, which reads the variable at first use."""
+    create, destroy = next(filter(None, map(address, _OLD_CREATORS)), 0), address(_OLD_DESTROYER)
+    if create and destroy:
+        _lend_variable()
+        message = ctypes.create_string_buffer(4096)  # Ten times what the object needs.
+        pointer, number = ctypes.c_char_p, ctypes.c_int
+        ctypes.CFUNCTYPE(None, pointer, pointer, number, number)(create)(message, b"", 0, _TF_INFO)
+        ctypes.CFUNCTYPE(None, pointer)(destroy)(message)
+
+
+def _lend_variable() -> None:
+    """A last resort, since setenv races with every other thread's getenv."""
+    if _VARIABLE not in os.environ:
+        os.putenv(_VARIABLE, str(_level()))
 
 
 def _level() -> int:
