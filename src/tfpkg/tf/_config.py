@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
-import operator
+import os
 import warnings
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
 from typing import Any
 
+from tfpkg import _counts, _cpus
 from tfpkg._native import protos
-from tfpkg._native.bindings import tensorflow
-from tfpkg._native.extension import ffi
 from tfpkg.errors import InvalidArgumentError
-from tfpkg.tf import _capi, _fork
+from tfpkg.tf import _capi, _fork, _remote
 
-_MOST_THREADS = 1024  # The library aborts if the system refuses it a thread.
+_THREADS_VARIABLE = "TF_NUM_INTRAOP_THREADS"
 _SHARED_POOL = "tfpkg"
 # Handing a run to the pool and back costs tens of microseconds, and lets its branches overlap.
 _INLINE_BELOW_SECONDS = 500e-6
 
-_intra_op_threads: int | None = None  # What the process's first session asked for.
+_intra_op_threads: int | None = None  # As the process's first session set it.
 
 
 class Config:
@@ -48,20 +50,27 @@ class Config:
             intra_op_threads = proto.intra_op_parallelism_threads
         if inter_op_threads is None:
             inter_op_threads = max(proto.inter_op_parallelism_threads, -1)
-        proto.intra_op_parallelism_threads = _count(intra_op_threads, "intra_op_threads", 0)
-        self.inline_below = self._choose_pool(_count(inter_op_threads, "inter_op_threads", -1))
+        proto.intra_op_parallelism_threads = _count(intra_op_threads, "intra_op_threads")
+        threads = _count(inter_op_threads, "inter_op_threads, unless 0 or -1,", (0, -1))
+        proto.inter_op_parallelism_threads = max(threads, 0)
+        # How quick a run must be for the next to stay on the calling thread.
+        self.inline_below = 0.0 if target else self._choose_pool(threads)
 
     def native(self) -> Any:
         """The `TF_SessionOptions` for a session that is about to be opened."""
         _fork.claim_threads()
-        if not self._target:
-            _note_intra_op_threads(self._proto.intra_op_parallelism_threads)
-        api = tensorflow()
-        options = ffi.gc(api.TF_NewSessionOptions(), api.TF_DeleteSessionOptions)
-        api.TF_SetTarget(options, self._target)
-        data = self._proto.SerializeToString()
-        _capi.call(api.TF_SetConfig, options, data, len(data))
-        return options
+        if self._target:
+            _remote.reach(self._target, self._proto.operation_timeout_in_ms)
+        else:
+            asked = self._proto.intra_op_parallelism_threads
+            self._proto.intra_op_parallelism_threads = _settle_intra_op_threads(asked)
+        return _capi.session_options(self._proto, self._target)
+
+    def deleter(self) -> Callable[[Any], None]:
+        """What frees a session that was opened with these options."""
+        return (
+            partial(_remote.delete_session, self._target) if self._target else _capi.delete_session
+        )
 
     def _choose_pool(self, threads: int) -> float:
         """Give the session a pool, and return how quick a run must be to do without it.
@@ -71,14 +80,13 @@ class Config:
         """
         pools = self._proto.session_inter_op_thread_pool
         for pool in pools:
-            _count(pool.num_threads, "the num_threads of a pool in config", 0)
+            _count(pool.num_threads, "the num_threads of a pool in config")
         own_pool = threads > 0 or bool(pools) or self._proto.use_per_session_threads
-        self._proto.inter_op_parallelism_threads = max(threads, 0)
         if not pools:
             pools.add(num_threads=max(threads, 0), global_name="" if own_pool else _SHARED_POOL)
-        if threads < 0:
-            return 0.0 if self._proto.operation_timeout_in_ms > 0 else math.inf
-        return 0.0 if own_pool or self._proto.operation_timeout_in_ms > 0 else _INLINE_BELOW_SECONDS
+        if self._proto.operation_timeout_in_ms > 0:
+            return 0.0
+        return math.inf if threads < 0 else 0.0 if own_pool else _INLINE_BELOW_SECONDS
 
 
 def run_options(options: object, timeout: float | None, trace: bool, inline: bool) -> bytes:
@@ -111,23 +119,24 @@ def parse(kind: str, value: Any, what: str) -> Any:
         raise InvalidArgumentError(f"{what} is not a serialized {kind}") from None
 
 
-def _count(value: Any, what: str, least: int) -> int:
-    try:
-        count = operator.index(value)
-    except TypeError:
-        raise _capi.wrong_type(what, "an int", value) from None
-    if not least <= count <= _MOST_THREADS:
-        raise InvalidArgumentError(f"{what} must be from {least} to {_MOST_THREADS}, not {count}")
-    return count
+def _count(value: Any, what: str, special: tuple[int, ...] = (0,)) -> int:
+    """A number of threads, or one of the values that stand for a policy."""
+    if isinstance(value, Integral) and int(value) in special:
+        return int(value)
+    return _counts.check_threads(value, what)
 
 
-def _note_intra_op_threads(threads: int) -> None:
+def _settle_intra_op_threads(asked: int) -> int:
+    """The size of the process's one intra-op pool, or 0 where the library's variable sets it."""
     global _intra_op_threads
     if _intra_op_threads is None:
-        _intra_op_threads = threads
-    elif threads not in (0, _intra_op_threads):
+        # The library would count the processors without regard to a container's quota.
+        default = 0 if os.environ.get(_THREADS_VARIABLE) else _cpus.available()
+        _intra_op_threads = asked or default
+    elif asked not in (0, _intra_op_threads):
         warnings.warn(
-            f"asked for {threads} intra-op thread(s), but libtensorflow has one such pool a "
-            f"process, which the first session sized at {_intra_op_threads or 'one a core'}",
-            stacklevel=4,
+            f"asked for {asked} intra-op thread(s), but libtensorflow has one such pool a process, "
+            f"which the first session sized at {_intra_op_threads or _THREADS_VARIABLE}",
+            stacklevel=5,
         )
+    return _intra_op_threads

@@ -10,7 +10,13 @@ from typing import Any, Self, TypeVar
 from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
 from tfpkg._native.handle import Handle
-from tfpkg.errors import ClosedError, InvalidArgumentError, NotFoundError, StatusError
+from tfpkg.errors import (
+    AlreadyExistsError,
+    ClosedError,
+    InvalidArgumentError,
+    NotFoundError,
+    StatusError,
+)
 from tfpkg.sources import Source
 from tfpkg.tf import _capi, _gradients, _graph_def, _names, _pooled_ops
 from tfpkg.tf._builder import OperationBuilder
@@ -64,7 +70,7 @@ class Graph:
         prefix: str | None = None,
         max_bytes: int | None = _graph_def.MAX_BYTES,
     ) -> None:
-        """Add the operations of a GraphDef, binary or text, each named `prefix/name` if asked.
+        """Add the operations of a GraphDef, binary or text, under an unused `prefix/` if given.
 
         A source over 512 MiB warns, and one over `max_bytes` is refused unread. If the import
         fails, no operation is added.
@@ -80,6 +86,8 @@ class Graph:
         if _pooled_ops.may_be_in(data):
             self._needs_pool = True
         with self._handle as graph, self._handle.editing:
+            if prefix:
+                self._check_unused(prefix.decode().rstrip("/") + "/")
             try:
                 _capi.call(api.TF_GraphImportGraphDef, graph, buffer.pointer, options)
             except StatusError as error:
@@ -158,6 +166,14 @@ class Graph:
         with self._handle as graph:
             pointer = tensorflow().TF_GraphOperationByName(graph, encoded)
             return Operation(self, pointer) if pointer else None
+
+    def _check_unused(self, scope: str) -> None:
+        """Whatever its header says, the library would add a second operation of the same name."""
+        for operation in self:
+            if operation.name.startswith(scope):
+                raise AlreadyExistsError(
+                    f"the prefix {scope!r} is in use, by {operation.name!r}; choose another"
+                )
 
     def _unique_name(self, name: str) -> str:
         """`name`, or else `name_1`, `name_2`..., never the same one twice."""

@@ -70,7 +70,12 @@ class InferenceInterface:
                     f"node {name!r} got {array.size} element(s) for the shape {sizes}, which holds "
                     f"{math.prod(sizes)}"
                 )
-            array = array.reshape(sizes)
+            try:
+                array = array.reshape(sizes)
+            except ValueError as error:
+                raise InvalidArgumentError(
+                    f"numpy refuses the shape of {name!r}: {error}"
+                ) from None
         copy = array  # Strings have been copied already.
         if array.dtype != arrays.STRING:
             copy = arrays.empty(array.shape, array.dtype)

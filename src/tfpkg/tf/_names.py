@@ -30,6 +30,8 @@ def node_name(name: object, what: str) -> bytes:
 def device_name(name: object) -> bytes:
     """A device's name, whole or in part, as the library takes it."""
     encoded = _capi.c_string(name, "a device")
+    if encoded and not encoded.startswith(b"/"):
+        encoded = b"/" + encoded
     if not _DEVICE.fullmatch(encoded):
         raise InvalidArgumentError(
             f"the device {name!r} is not valid: write it like '/device:CPU:0' or "

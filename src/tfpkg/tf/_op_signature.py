@@ -9,8 +9,8 @@ from typing import Any
 
 from tfpkg.tf import _attrs, _types
 
-# A word starts at a capital after a small letter, or at the last capital before a small letter.
-_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])|(?<=[0-9]D)(?=V[0-9])")
+# A word starts at a capital after a small letter, at one before a small letter, or at a version.
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])|(?<=.)(?=V[0-9])")
 
 
 def snake_case(op_type: str) -> str:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 
 from tfpkg._native import protos
 from tfpkg._native.bindings import tensorflow
-from tfpkg._native.extension import ffi
 from tfpkg._native.handle import Handle
 from tfpkg.tf import _attrs, _capi, _config, _fork, _structure
 from tfpkg.tf._graph import Graph
@@ -72,7 +71,7 @@ class Session:
             graph._handle._fork_error = _fork.ADVICE  # Every run takes the graph's lock.
             self._handle = Handle(
                 create(pointer, options),
-                _delete,
+                config.deleter(),
                 "the session",
                 parent=graph._handle,
                 fork_error=_fork.ADVICE,
@@ -139,10 +138,9 @@ class Session:
 
     def list_devices(self) -> list[Device]:
         """The devices that ops can be placed on."""
-        api, status = tensorflow(), _capi.new_status()
+        api = tensorflow()
         with self._handle as session:
-            found = ffi.gc(api.TF_SessionListDevices(session, status), api.TF_DeleteDeviceList)
-        _capi.check(status)
+            found = _capi.list_devices(session)
         return [
             Device(
                 _capi.text(_capi.call(api.TF_DeviceListName, found, index)),
@@ -189,10 +187,3 @@ class Session:
             [graph._as_operation(target, "the target") for target in targets],
             inline_below=0.0 if graph._needs_pool else self._inline_below,
         )
-
-
-def _delete(session: Any) -> None:
-    # A failure to close, such as a server that has gone, leaves nothing for the caller to do.
-    api, status = tensorflow(), _capi.new_status()
-    api.TF_CloseSession(session, status)
-    api.TF_DeleteSession(session, status)

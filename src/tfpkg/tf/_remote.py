@@ -1,0 +1,44 @@
+"""Sessions on a TensorFlow server.
+
+The library waits for an absent server for ever, both to open a session, whatever the first run's
+timeout, and to close one. So each is preceded by a question that has a time limit.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tfpkg._native import protos
+from tfpkg._native.bindings import tensorflow
+from tfpkg._native.extension import ffi
+from tfpkg.errors import DeadlineExceededError, StatusError, UnavailableError
+from tfpkg.tf import _capi
+
+_OPEN_MILLISECONDS = 30_000
+_CLOSE_MILLISECONDS = 3_000
+
+
+def reach(target: bytes, milliseconds: int) -> None:
+    """Raise unless a server answers in this time, or in the default one if that is not above 0."""
+    limit = milliseconds if milliseconds > 0 else _OPEN_MILLISECONDS
+    config = protos.message("tensorflow.ConfigProto")(operation_timeout_in_ms=limit)
+    probe = _capi.call(tensorflow().TF_NewSession, ffi.NULL, _capi.session_options(config, target))
+    try:
+        _capi.list_devices(probe)
+    except (DeadlineExceededError, UnavailableError) as error:
+        raise UnavailableError(
+            f"no TensorFlow server answered at {target.decode()} within {limit / 1000:g} seconds; "
+            "start it first, or check the address"
+        ) from error
+    finally:
+        _capi.delete_session(probe)
+
+
+def delete_session(target: bytes, session: Any) -> None:
+    """Free a session, and its state on the server if that is still there."""
+    try:
+        reach(target, _CLOSE_MILLISECONDS)
+    except StatusError:
+        tensorflow().TF_DeleteSession(session, _capi.new_status())
+    else:
+        _capi.delete_session(session)
