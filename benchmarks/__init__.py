@@ -1,0 +1,1 @@
+"""tfpkg beside Google's packages: `nox -s bench`."""
