@@ -48,32 +48,39 @@ class _Elf:
         if kind != _ET_DYN:
             raise UnusableError("it is a program or an object file, not a shared library")
         segments = [self._record(layout.segment, table, index) for index in range(length)]
-        self._loads = [(at, size, to) for kind, at, to, size in segments if kind == _PT_LOAD]
-        check_length(data, (offset + size for offset, size, _ in self._loads))
+        loads = [(at, size, to) for kind, at, to, size in segments if kind == _PT_LOAD]
+        check_length(data, (offset + size for offset, size, _ in loads))
         dynamic = {kind: offset for kind, offset, _, _ in segments}[_PT_DYNAMIC]
         self._entries = list(self._dynamic_entries(dynamic))
-        self._tags = dict(self._entries)
+        self._tables = {
+            tag: file_offset(loads, address)
+            for tag, address in self._entries
+            if tag in (_DT_HASH, _DT_GNU_HASH, _DT_STRTAB, _DT_SYMTAB)
+        }
 
     def texts(self, wanted: int) -> list[str]:
         return [self._text(value) for tag, value in self._entries if tag == wanted]
 
     def exports(self, symbol: str) -> bool:
-        table = self._table(_DT_SYMTAB)
+        table = self._tables[_DT_SYMTAB]
         records = (self._record(self._layout.symbol, table, i) for i in self._chain(symbol))
         return any(section and self._text(name) == symbol for name, section in records)
 
     def _chain(self, symbol: str) -> Iterator[int]:
         """Yield the index of each symbol that might be this one."""
-        if _DT_GNU_HASH not in self._tags:
-            yield from range(self._record("4xI", self._table(_DT_HASH))[0])
+        if _DT_GNU_HASH not in self._tables:
+            yield from range(self._record("4xI", self._tables[_DT_HASH])[0])
             return
-        table = self._table(_DT_GNU_HASH)
+        table = self._tables[_DT_GNU_HASH]
         bucket_count, first_hashed, bloom_words = self._record("III", table)
         buckets = table + 16 + bloom_words * self._layout.word
-        (index,) = self._record("I", buckets, _gnu_hash(symbol) % max(bucket_count, 1))
+        wanted = _gnu_hash(symbol)
+        (index,) = self._record("I", buckets, wanted % max(bucket_count, 1))
         while index:
-            yield index
+            # Each link is its symbol's hash, but for the lowest bit, which ends the chain.
             (link,) = self._record("I", buckets, bucket_count + index - first_hashed)
+            if link | 1 == wanted | 1:
+                yield index
             index = 0 if link & 1 else index + 1
 
     def _dynamic_entries(self, offset: int) -> Iterator[tuple[int, int]]:
@@ -83,11 +90,8 @@ class _Elf:
                 return
             yield tag, value
 
-    def _table(self, tag: int) -> int:
-        return file_offset(self._loads, self._tags[tag])
-
     def _text(self, index: int) -> str:
-        return text_at(self._data, self._table(_DT_STRTAB) + index)
+        return text_at(self._data, self._tables[_DT_STRTAB] + index)
 
     def _record(self, fields: str, table: int, index: int = 0) -> tuple[Any, ...]:
         fields = self._order + fields
