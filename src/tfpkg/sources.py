@@ -87,7 +87,7 @@ def _read(place: _Place, max_bytes: int | None = None, warn_bytes: int | None = 
     with _reading(place):
         if isinstance(place, Path):
             admit(size := place.stat().st_size)
-            return _map(place, 0, size) if size > _MAP_ABOVE else memoryview(place.read_bytes())
+            return _map(place, 0, size) if size > _MAP_ABOVE else _copy(place)
         if member := _zip_member(place):
             admit(member[1].file_size)
             return _read_member(*member)
@@ -153,6 +153,12 @@ def _flat_view(source: object) -> memoryview:
             f"importlib.resources object or asset://package/path ({error})"
         ) from None
     return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+
+
+def _copy(path: Path) -> memoryview:
+    import numpy as np  # It asks for huge pages, which fill several times faster.
+
+    return np.fromfile(path, np.uint8).data
 
 
 def _map(path: Path, offset: int, length: int) -> memoryview:
