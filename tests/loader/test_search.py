@@ -112,9 +112,10 @@ def test_what_ldconfig_knows_is_found_by_a_versioned_name(machine, toys):
     folder, cache = machine.root / "opt", machine.root / "ld.so.cache"
     main = toys.install(folder, flags=["-Wl,-soname,libtoy.so.2.5"])
     main.rename(folder / "libtoy.so.2.5")
-    if not ldconfig:
-        support.skip("platform", "this system has no ldconfig")
-    subprocess.run([ldconfig, "-X", "-i", "-f", os.devnull, "-C", cache, folder], check=True)
+    if ldconfig:
+        subprocess.run([ldconfig, "-X", "-i", "-f", os.devnull, "-C", cache, folder], check=False)
+    if not cache.exists() or b"libtoy" not in cache.read_bytes():
+        support.skip("platform", "there is no ldconfig for this architecture")
     outcome = machine.load_toy("tfpkg_loader._system._LINKER_CACHE = sys.argv[1]; report()", cache)
     assert Path(outcome.path) == folder / "libtoy.so.2.5"
 
