@@ -9,7 +9,7 @@ from tfpkg import errors
 def test_a_regression_trains_to_the_right_weights(graph, ops, session):
     x, y = ops.placeholder(np.float32, shape=[None, 2]), ops.placeholder(np.float32)
     initial = [np.zeros((2, 1), np.float32), np.float32(0)]
-    variables = [ops.var_handle_op(v.dtype, v.shape, shared_name=f"v{v.ndim}") for v in initial]
+    variables = [ops.var_handle_op(v.dtype, v.shape) for v in initial]
     w, b = (ops.read_variable_op(variable, np.float32) for variable in variables)
     loss = ops.mean(ops.square(ops.sub(ops.add(ops.mat_mul(x, w), b), y)), [0, 1])
     steps = [

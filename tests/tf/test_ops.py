@@ -144,6 +144,17 @@ def test_names_are_made_unique_unless_given(graph, ops):
         ops.no_op(name="NoOp_1")
 
 
+def test_variables_are_distinct_unless_they_share_a_name(ops, session):
+    variables = [ops.var_handle_op(np.int32, []) for _ in range(2)]
+    variables.append(ops.var_handle_op(np.int32, [], shared_name=variables[0].operation.name))
+    session.run(list(map(ops.assign_variable_op, variables, [1, 2])))
+    assert session.run([ops.read_variable_op(handle, np.int32) for handle in variables]) == [
+        1,
+        2,
+        1,
+    ]
+
+
 def test_scopes_nest_and_end(ops):
     first, second = ops.no_op(), ops.no_op()
     with ops.name_scope("a"), ops.device("/cpu:0"), ops.control_dependencies([first]):

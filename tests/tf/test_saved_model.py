@@ -112,6 +112,13 @@ def test_the_text_form_loads(copy):
     assert tfpkg.load(folder)(1)["y"] == 2
 
 
+def test_a_folder_may_be_named_like_a_glob_pattern(tmp_path):
+    folder = shutil.copytree(WORDS, tmp_path / "model [v2]")
+    with tfpkg.load(folder) as model:
+        assert model.signatures["add"](1)["total"] == 11
+    assert (folder / DATA).is_file()
+
+
 def test_a_zipped_model_is_copied_out_until_it_is_closed(tmp_path, monkeypatch):
     archive = shutil.make_archive(tmp_path / "app", "zip", WORDS.parent, WORDS.name)
     (scratch := tmp_path / "scratch").mkdir()

@@ -7,7 +7,7 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from tfpkg import _counts, _cpus
@@ -93,9 +93,9 @@ def run_options(options: object, timeout: float | None, trace: bool, inline: boo
     """Serialized RunOptions: the caller's own, with what the other arguments ask for."""
     proto = parse("RunOptions", options, "options")
     if timeout is not None:
-        if not isinstance(timeout, int | float) or not timeout > 0:
+        if not isinstance(timeout, Real) or not float(timeout) > 0:
             raise InvalidArgumentError(f"timeout is a number of seconds above 0, not {timeout!r}")
-        proto.timeout_in_ms = math.ceil(min(timeout * 1000, 2**31 - 1))
+        proto.timeout_in_ms = math.ceil(min(float(timeout) * 1000, 2**31 - 1))
     if trace and not proto.trace_level:
         proto.trace_level = proto.SOFTWARE_TRACE
     # A thread that runs the ops itself cannot also watch the clock.

@@ -21,7 +21,7 @@ def add(graph: Graph, ys: Any, xs: Any, grad_ys: Any, prefix: str | None) -> lis
     xs = list(dict.fromkeys(wanted))  # The library answers only the last of equal ones.
     _refuse_loops(ys, xs)
     weights = ffi.NULL if grad_ys is None else _weights(_outputs(graph, grad_ys, "grad_ys"), ys)
-    scope = ffi.NULL if prefix is None else _names.node_name(prefix, "the prefix").rstrip(b"/")
+    scope = _names.prefix(prefix) or ffi.NULL
     results, status = ffi.new("TF_Output[]", len(xs)), _capi.new_status()
     with graph._handle as pointer, graph._handle.editing:
         tensorflow().TF_AddGradientsWithPrefix(

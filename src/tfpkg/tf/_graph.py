@@ -75,7 +75,7 @@ class Graph:
         A source over 512 MiB warns, and one over `max_bytes` is refused unread. If the import
         fails, no operation is added.
         """
-        scope = b"" if prefix in (None, "") else _names.node_name(prefix, "the prefix")
+        scope = _names.prefix(prefix)
         self._import(*_graph_def.read(source, max_bytes), scope)
 
     def _import(self, data: memoryview, name: str, prefix: bytes = b"") -> None:
@@ -87,7 +87,7 @@ class Graph:
             self._needs_pool = True
         with self._handle as graph, self._handle.editing:
             if prefix:
-                self._check_unused(prefix.decode().rstrip("/") + "/")
+                self._check_unused(f"{prefix.decode()}/")
             try:
                 _capi.call(api.TF_GraphImportGraphDef, graph, buffer.pointer, options)
             except StatusError as error:

@@ -17,7 +17,7 @@ _DEVICE = re.compile(
 
 
 def node_name(name: object, what: str) -> bytes:
-    """An operation's name, or the start of one, as the library takes it."""
+    """An operation's name, as the library takes it."""
     encoded = _capi.c_string(name, what)
     if not _NODE.fullmatch(encoded):
         raise InvalidArgumentError(
@@ -25,6 +25,13 @@ def node_name(name: object, what: str) -> bytes:
             "with those or '_', '-' and '/'"
         )
     return encoded
+
+
+def prefix(name: object) -> bytes:
+    """A prefix without its closing slash. None and the empty string both mean no prefix."""
+    if name is None or not _capi.c_string(name, "the prefix"):
+        return b""
+    return node_name(name, "the prefix").rstrip(b"/")
 
 
 def device_name(name: object) -> bytes:

@@ -109,6 +109,8 @@ class _Adder:
     def add(self, op_def: Any, given: dict[str, Any]) -> Operation:
         inputs = _op_inputs.resolve(self.graph, op_def, given)
         builder = self._start(op_def.name, given.get("name"))
+        if op_def.name == "VarHandleOp":  # With no shared name, all would be one and the same.
+            builder.set_attr_string("shared_name", builder._name)
         for attr in op_def.attr:
             value = given.get(key := _op_signature.parameter(attr.name))
             if value is not None or (attr.type == "shape" and key in given):

@@ -53,7 +53,7 @@ class SavedModel:
         ops = _registry.count_ops(meta_graph.graph_def)
         self._graph._needs_pool = not _pooled_ops.NAMES.isdisjoint(ops)
         self._session = Session.__new__(Session)
-        path, self._remove_copy = _on_disk(folder, owner=self._graph._handle)
+        path, self._remove_stand_in = _on_disk(folder, owner=self._graph._handle)
         try:
             self._session._open(self._graph, config, _loader(path, self._tags))
         except StatusError as error:
@@ -84,7 +84,7 @@ class SavedModel:
     def close(self) -> None:
         """Close the session, once its runs end, and the graph. It may be called again."""
         self._graph.close()
-        self._remove_copy()
+        self._remove_stand_in()
 
     def __enter__(self) -> Self:
         return self
@@ -145,22 +145,27 @@ def _check_variables(folder: Traversable, meta_graph: Any) -> None:
 
 
 def _on_disk(folder: Traversable, owner: object) -> tuple[Path, Callable[[], object]]:
-    """A real path, and what removes it if it is a copy. Assets may be read at any later run."""
-    if isinstance(folder, Path):
+    """A path that the library can read, and what removes it. Any later run may read assets."""
+    # The library looks for the variables with their path as a glob pattern.
+    if isinstance(folder, Path) and not {"[", "\\"} & set(folder.as_posix()):
         return folder, lambda: None
     import tempfile
 
-    copy = Path(tempfile.mkdtemp(prefix="tfpkg-model-"))
-    remove = weakref.finalize(owner, _remove, copy, os.getpid())
-    sources._copy_tree(folder, copy)
-    return copy, remove
+    stand_in = Path(tempfile.mkdtemp(prefix="tfpkg-model-"), "model")
+    remove = weakref.finalize(owner, _remove, stand_in.parent, os.getpid())
+    if isinstance(folder, Path) and os.name == "posix":
+        stand_in.symlink_to(folder)
+    else:
+        stand_in.mkdir()
+        sources._copy_tree(folder, stand_in)
+    return stand_in, remove
 
 
-def _remove(copy: Path, maker: int) -> None:
+def _remove(scratch: Path, maker: int) -> None:
     import shutil
 
     if os.getpid() == maker:  # A forked child leaves it to the parent.
-        shutil.rmtree(copy, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _loader(path: Path, tags: frozenset[str]) -> Callable[[Any, Any], Any]:
