@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 from tfpkg import sources
 from tfpkg._counts import check_count, check_threads
 from tfpkg._model.backend import DEFAULT_SIGNATURE, Backend, Endpoint, Status
+from tfpkg._model.mapping import run_each
 from tfpkg._model.opening import Format
+from tfpkg._model.predict import predict
 from tfpkg._model.recipe import Recipe
 from tfpkg._model.spec import TensorSpec
 from tfpkg._native.arrays import Array
@@ -91,8 +93,6 @@ class Signature:
         Rows go in batches where the model takes them; `batch_size` overrides the size. A stateful
         model gets its rows one by one, in order.
         """
-        from tfpkg._model.predict import predict
-
         self._status.require_open()
         values = self._endpoint.order(rows, inputs)
         size = None if batch_size is None else check_count(batch_size, "batch_size")
@@ -106,8 +106,6 @@ class Signature:
         At most four requests a worker are read ahead. The default is a worker a core for Lite, and
         one for a session. A stateful Lite model gets one, whatever is asked.
         """
-        from tfpkg._model.mapping import run_each
-
         self._status.require_open()
         if isinstance(requests, Mapping) or not isinstance(requests, Iterable):
             raise InvalidTypeError(

@@ -71,3 +71,13 @@ def test_closed_model_does_not_pickle():
         pass
     with pytest.raises(errors.ClosedError):
         pickle.dumps(model)
+
+
+def test_exit_is_clean_with_an_unpickled_model_alive():
+    script = """
+        import pickle, sys, tfpkg
+        cycle = [pickle.loads(pickle.dumps(tfpkg.load(sys.argv[1])))]
+        cycle.append(cycle)
+        assert cycle[0].predict([[1, 2, 3, 4]])["y"].tolist() == [[41, 51]]
+    """
+    assert support.run_python(script, support.lite_model("dense"), check=False).returncode == 0

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any, TypeAlias
 
 from tfpkg._model.backend import Endpoint, Status
 from tfpkg._native.arrays import Array
-from tfpkg.errors import CancelledError
+from tfpkg.errors import CancelledError, FailedPreconditionError
 
 Outputs: TypeAlias = dict[str, Array]
+_Reply: TypeAlias = "SimpleQueue[Outputs | BaseException]"
 
 _AHEAD = 4  # Requests in hand for each worker, so that none waits for the reader.
 
@@ -32,32 +35,64 @@ def run_each(
     accepted = (endpoint.accept((request,), {}) for request in requests)
     if workers == 1:
         return (run(arrays, None) for arrays in accepted)
-    return _in_order(run, accepted, workers)
+    return _Workers(run, workers).results(accepted)
 
 
-def _in_order(
-    run: Callable[[list[Array], int], Outputs], requests: Iterator[list[Array]], workers: int
-) -> Iterator[Outputs]:
-    worker, lanes = threading.local(), itertools.count()
-    pool = ThreadPoolExecutor(workers, "tfpkg-map", lambda: setattr(worker, "lane", next(lanes)))
-    try:
-        futures = _submitted(pool, lambda arrays: run(arrays, worker.lane), requests)
-        pending = deque(itertools.islice(futures, _AHEAD * workers))
-        while pending:
-            yield pending.popleft().result()
-            pending.extend(itertools.islice(futures, 1))
-    finally:
-        pool.shutdown(cancel_futures=True)
+class _Workers:
+    """A daemon thread a lane. An executor would refuse work once the main thread has returned."""
 
+    def __init__(self, run: Callable[[list[Array], int], Outputs], count: int) -> None:
+        self._run, self._count = run, count
+        self._tasks: SimpleQueue[tuple[list[Array], _Reply] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._stopped = False
 
-def _submitted(
-    pool: ThreadPoolExecutor, run: Callable[[list[Array]], Outputs], requests: Iterator[list[Array]]
-) -> Iterator[Future[Outputs]]:
-    try:
-        for arrays in requests:
-            # Copied, since the caller may fill one buffer again for its next request.
-            yield pool.submit(run, [array.copy() for array in arrays])
-    except Exception as error:  # The results before a bad request are still owed.
-        failed: Future[Outputs] = Future()
-        failed.set_exception(error)
-        yield failed
+    def results(self, requests: Iterator[list[Array]]) -> Iterator[Outputs]:
+        process, replies = os.getpid(), self._submit(requests)
+        try:
+            pending = deque(itertools.islice(replies, _AHEAD * self._count))
+            while pending:
+                result = pending.popleft().get()
+                if isinstance(result, BaseException):
+                    raise result
+                yield result
+                if os.getpid() != process:
+                    raise FailedPreconditionError(
+                        "this map() began before a fork, and its workers stayed with the parent; "
+                        "start another"
+                    )
+                pending.extend(itertools.islice(replies, 1))
+        finally:
+            self._stop()
+
+    def _submit(self, requests: Iterator[list[Array]]) -> Iterator[_Reply]:
+        reply: _Reply
+        try:
+            for arrays in requests:
+                if (lane := len(self._threads)) < self._count:
+                    thread = threading.Thread(None, self._work, "tfpkg-map", (lane,), daemon=True)
+                    thread.start()
+                    self._threads.append(thread)
+                # Copied, since the caller may fill one buffer again for its next request.
+                self._tasks.put(([array.copy() for array in arrays], reply := SimpleQueue()))
+                yield reply
+        except Exception as error:  # The results before a bad request are still owed.
+            (reply := SimpleQueue()).put(error)
+            yield reply
+
+    def _work(self, lane: int) -> None:
+        while (task := self._tasks.get()) and not self._stopped:
+            arrays, reply = task
+            try:
+                reply.put(self._run(arrays, lane))
+            except BaseException as error:
+                reply.put(error)
+
+    def _stop(self) -> None:
+        self._stopped = True
+        for _ in self._threads:
+            self._tasks.put(None)
+        # The collector may end a dropped map() on one of its own workers, or at exit.
+        if not sys.is_finalizing() and threading.current_thread() not in self._threads:
+            for thread in self._threads:
+                thread.join()

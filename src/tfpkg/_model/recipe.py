@@ -26,7 +26,7 @@ PICKLE_FORMAT = 1
 
 _OURS = ("signature", "pickle_bytes")  # The others go to the engine.
 _ONLY_FOR = {
-    **dict.fromkeys(("quantize", "xnnpack", "delegates", "custom_ops"), "lite"),
+    **dict.fromkeys(("xnnpack", "delegates", "custom_ops"), "lite"),
     **dict.fromkeys(("inputs", "outputs"), "graph"),
     "tags": "saved_model",
 }
@@ -84,6 +84,8 @@ class Recipe:
 
     def _checked(self, options: dict[str, Any]) -> dict[str, Any]:
         checked = dict(options)
+        if self.format != "lite":
+            checked.pop("quantize", None)  # Only Lite's integers stand for real numbers.
         for name in options.keys() & _ONLY_FOR.keys():
             if _ONLY_FOR[name] != self.format and checked.pop(name) not in ([], {}):
                 raise InvalidArgumentError(

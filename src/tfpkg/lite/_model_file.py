@@ -6,8 +6,11 @@ import weakref
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from tfpkg import _formats
 from tfpkg._native import bindings
+from tfpkg._native.arrays import address
 from tfpkg._native.extension import ffi, lib
 from tfpkg._native.handle import Handle
 from tfpkg.errors import ModelError
@@ -31,15 +34,16 @@ class ModelFile:
                 "other formats"
             )
         self.api = bindings.lite()
-        self.data = data[:]  # A view of our own, which close() releases.
-        pinned, log = ffi.from_buffer(self.data), Log()
-        pointer = lib.tfpkg_create_model(pinned, len(data), log.buffer)
+        data, log = data[:], Log()  # A view of our own, which close() releases.
+        # Not ffi.from_buffer: older Pythons crash when they collect a cycle that holds one.
+        start = ffi.cast("void *", address(np.frombuffer(data, np.uint8)))
+        pointer = lib.tfpkg_create_model(start, len(data), log.buffer)
         if not pointer:
-            _unpin(pinned, self.data)
+            data.release()
             raise self.damaged(log.take())
-        self.handle = Handle(pointer, partial(_delete, pinned, self.data), "the model")
+        self.handle = Handle(pointer, partial(_delete, data), "the model")
         try:
-            self.schema = Schema(self.data)
+            self.schema = Schema(data)
         except IndexError as error:
             raise self.damaged(str(error)) from None
         self.custom_ops = [code for code in self.schema.op_codes if code.builtin == CUSTOM]
@@ -73,11 +77,6 @@ class ModelFile:
             self.handle.close()
 
 
-def _delete(pinned: Any, data: memoryview, pointer: Any) -> None:
+def _delete(data: memoryview, pointer: Any) -> None:
     lib.TfLiteModelDelete(pointer)
-    _unpin(pinned, data)
-
-
-def _unpin(pinned: Any, data: memoryview) -> None:
-    ffi.release(pinned)
     data.release()  # The caller may now close its mmap, or resize its bytearray.

@@ -153,6 +153,8 @@ def write(context: Any, tensor: Any, array: Array) -> None:
         raise InvalidArgumentError(f"{label(tensor)} is a constant, and cannot be written")
     if tensor.type == lib.kTfLiteString:
         _write_strings(context, tensor, array)
+    elif array.shape != shape_of(tensor):
+        raise ModelError(f"the model is damaged: one of its ops reshapes its input {label(tensor)}")
     elif tensor.type in _PACKED_TYPES:
         packed = _pack(array, _PACKED_TYPES[tensor.type][1], label(tensor))
         memory(tensor)[: len(packed)] = packed
