@@ -77,7 +77,8 @@ class _Workers:
                 self._tasks.put(([array.copy() for array in arrays], reply := SimpleQueue()))
                 yield reply
         except Exception as error:  # The results before a bad request are still owed.
-            (reply := SimpleQueue()).put(error)
+            reply = SimpleQueue()
+            reply.put(error)
             yield reply
 
     def _work(self, lane: int) -> None:
