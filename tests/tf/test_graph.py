@@ -19,6 +19,8 @@ node { name: "x" op: "Placeholder"
        attr { key: "shape" value { shape { dim { size: -1 } dim { size: 2 } } } } }
 node { name: "y" op: "Neg" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
 """
+MISTYPED = b"""node { name: "c" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
+                    attr { key: "value" value { tensor { dtype: DT_FLOAT } } } }"""
 
 
 def names(graph):
@@ -135,13 +137,40 @@ def test_a_large_graph_warns_and_loads(binary, monkeypatch):
         (b"\x50\x01", "holds no operations"),
         (TEXT[:-20], "nor in UTF-8 text form"),
         (TEXT.replace(b'input: "x"', b'input: "gone"'), "gone"),
+        (MISTYPED, "'c' has the dtype int32 but a value of float32"),
     ],
-    ids=["empty", "lfs", "cut", "saved-model", "lite", "foreign", "cut-text", "lost-input"],
+    ids=[
+        "empty",
+        "lfs",
+        "cut",
+        "saved-model",
+        "lite",
+        "foreign",
+        "cut-text",
+        "lost-input",
+        "const",
+    ],
 )
 def test_a_file_that_is_no_graph_is_named_with_the_cause(tmp_path, content, cause):
     (tmp_path / "model.pb").write_bytes(content)
     with pytest.raises(errors.ModelError, match=rf"model\.pb.*{cause}"):
         tfpkg.Graph.load(tmp_path / "model.pb")
+
+
+def test_an_import_error_may_be_collected_in_a_cycle():
+    code = """
+        import gc, tfpkg
+        def fail():
+            try:
+                tfpkg.Graph.load(b'node { name: "y" op: "Mystery" }')
+            except tfpkg.errors.ModelError as error:
+                cycle = [error]
+                cycle.append(cycle)
+        for _ in range(5):
+            fail()
+            gc.collect()
+    """
+    assert support.run_python(code).stderr == ""
 
 
 def test_unregistered_ops_are_named_with_what_to_do():

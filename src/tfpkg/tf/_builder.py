@@ -12,7 +12,7 @@ from tfpkg.errors import (
     InvalidArgumentError,
     NotFoundError,
 )
-from tfpkg.tf import _attrs, _capi, _names, _pooled_ops, _registry, _types
+from tfpkg.tf import _attrs, _capi, _graph_def, _names, _registry
 from tfpkg.tf._operation import Operation, Output
 
 if TYPE_CHECKING:
@@ -140,8 +140,7 @@ class OperationBuilder:
         self._check_open()
         self._check_constant()
         self._check_output_count()
-        if self._op_def.name in _pooled_ops.NAMES:
-            self._graph._needs_pool = True
+        self._graph._expect([self._op_def.name])
         attrs = {name.encode(): attr.SerializeToString() for name, attr in self._attrs.items()}
         with self._graph._handle as graph, self._graph._handle.editing:
             if tensorflow().TF_GraphOperationByName(graph, self._name):
@@ -213,11 +212,6 @@ class OperationBuilder:
                 )
 
     def _check_constant(self) -> None:
-        """Shape inference trusts a constant's `dtype`, and aborts if its value is of another."""
-        if self._type in (b"Const", b"HostConst") and {"dtype", "value"} <= self._attrs.keys():
-            declared, actual = self._attrs["dtype"].type, self._attrs["value"].tensor.dtype
-            if declared != actual:
-                raise InvalidArgumentError(
-                    f"{self._what} has the dtype {_types.name_of(declared)} but a value of "
-                    f"{_types.name_of(actual)}"
-                )
+        is_constant = self._op_def.name in _graph_def.CONSTANT_OPS
+        if is_constant and (fault := _graph_def.constant_fault(self._attrs)):
+            raise InvalidArgumentError(f"{self._what} has {fault}")

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tfpkg import errors
+from tfpkg._native import arrays
 from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
 
@@ -53,8 +56,11 @@ class BufferView:
     """A `TF_Buffer` over Python's bytes. Its `pointer` is valid while this object lives."""
 
     def __init__(self, data: bytes | memoryview) -> None:
-        self._data = ffi.from_buffer(data)
-        self.pointer = ffi.new("TF_Buffer *", (self._data, len(self._data)))
+        # Not ffi.from_buffer: CPython before 3.12.7 crashes when it collects an exported
+        # memoryview, as it may with a traceback that holds this object.
+        self._data = np.frombuffer(data, np.uint8)
+        start = ffi.cast("void *", arrays.address(self._data))
+        self.pointer = ffi.new("TF_Buffer *", (start, self._data.size))
 
 
 def session_options(config: Any, target: bytes) -> Any:

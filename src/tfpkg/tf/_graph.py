@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 from tfpkg._native.bindings import tensorflow
@@ -48,7 +48,7 @@ class Graph:
     def __init__(self) -> None:
         self._handle = _GraphHandle()
         self._name_counts: dict[str, int] = {}
-        self._needs_pool = False  # Set before one of `_pooled_ops` is added, and never cleared.
+        self._needs_pool = False
 
     @classmethod
     def load(
@@ -83,8 +83,7 @@ class Graph:
         options = ffi.gc(api.TF_NewImportGraphDefOptions(), api.TF_DeleteImportGraphDefOptions)
         api.TF_ImportGraphDefOptionsSetPrefix(options, prefix)
         buffer = _capi.BufferView(data)
-        if _pooled_ops.may_be_in(data):
-            self._needs_pool = True
+        self._expect(_graph_def.vet_serialized(data, name))
         with self._handle as graph, self._handle.editing:
             if prefix:
                 self._check_unused(f"{prefix.decode()}/")
@@ -92,8 +91,6 @@ class Graph:
                 _capi.call(api.TF_GraphImportGraphDef, graph, buffer.pointer, options)
             except StatusError as error:
                 raise _graph_def.explain(data, name, error) from error
-        if next(iter(self), None) is None:
-            _graph_def.check_not_foreign(data, name)
 
     def to_graph_def(self) -> bytes:
         """The graph as a serialized GraphDef, which `load` takes."""
@@ -166,6 +163,11 @@ class Graph:
         with self._handle as graph:
             pointer = tensorflow().TF_GraphOperationByName(graph, encoded)
             return Operation(self, pointer) if pointer else None
+
+    def _expect(self, ops: Iterable[str]) -> None:
+        """Note the ops that are about to be added, before any session can run them."""
+        if not _pooled_ops.NAMES.isdisjoint(ops):
+            self._needs_pool = True
 
     def _check_unused(self, scope: str) -> None:
         """Whatever its header says, the library would add a second operation of the same name."""

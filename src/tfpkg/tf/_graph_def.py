@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from tfpkg import _formats, sources
 from tfpkg._native import protos
 from tfpkg.errors import ModelError, StatusError
-from tfpkg.tf import _capi, _registry
+from tfpkg.tf import _capi, _registry, _types
 
 MAX_BYTES = 1 << 30
 WARN_BYTES = 512 << 20
+CONSTANT_OPS = ("Const", "HostConst")
 _MESSAGE_BYTES = (1 << 31) - 1  # No protocol buffer is larger, whatever the caller allows.
 
 # The binary form has a control character among the field tags of its first node.
@@ -53,20 +55,41 @@ def parse(kind: str, data: bytes | memoryview, name: str, *, text: bool = False)
     return message
 
 
+def vet(graph_def: Any, name: str) -> set[str]:
+    """Refuse what the library would accept and then abort on, and return the ops in use."""
+    ops = set()
+    for node in _registry.nodes(graph_def):
+        ops.add(op := node.op)
+        if op in CONSTANT_OPS and (fault := constant_fault(node.attr)):
+            raise ModelError(f"{name} is damaged: {node.name!r} has {fault}; export it again")
+    return ops
+
+
+def constant_fault(attrs: Mapping[str, Any]) -> str | None:
+    """How a constant's value belies its `dtype`, which shape inference and kernels trust."""
+    if "dtype" in attrs and "value" in attrs and attrs["value"].HasField("tensor"):
+        declared, actual = attrs["dtype"].type, attrs["value"].tensor.dtype
+        if declared and declared != actual:  # In a function it may be left to the caller.
+            return f"the dtype {_types.name_of(declared)} but a value of {_types.name_of(actual)}"
+    return None
+
+
+def vet_serialized(data: memoryview, name: str) -> set[str]:
+    """`vet`, for data that may be no GraphDef at all. Most messages parse as one with no nodes."""
+    graph_def = parse("GraphDef", data, name)
+    if not graph_def.node and not graph_def.HasField("versions"):
+        raise ModelError(
+            f"{name} holds no operations, so it is not a GraphDef; tfpkg.load() tells a model's "
+            "format by its content"
+        )
+    return vet(graph_def, name)
+
+
 def explain(data: memoryview, name: str, error: StatusError) -> ModelError:
     """Why the library would not import a GraphDef."""
     if missing := _registry.unregistered(parse("GraphDef", data, name)):
         return _registry.unsupported(name, missing)
     return ModelError(f"cannot import {name}: {error}")
-
-
-def check_not_foreign(data: memoryview, name: str) -> None:
-    """For data that gave no operation: most other messages parse as a GraphDef with no nodes."""
-    if not parse("GraphDef", data, name).HasField("versions"):
-        raise ModelError(
-            f"{name} holds no operations, so it is not a GraphDef; tfpkg.load() tells a model's "
-            "format by its content"
-        )
 
 
 def _parse_text(message: Any, data: bytes | memoryview, name: str) -> Any:

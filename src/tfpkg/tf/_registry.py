@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -61,12 +62,17 @@ def op_def(op_type: str, graph: Any = None) -> Any:
     return _op_defs[op_type]
 
 
+def nodes(graph_def: Any) -> Iterator[Any]:
+    """The nodes of a GraphDef and of its functions."""
+    yield from graph_def.node
+    for function in graph_def.library.function:
+        yield from function.node_def
+
+
 def count_ops(graph_def: Any) -> Counter[str]:
     """How often a GraphDef and its functions use each op. Calls of those functions do not count."""
-    functions = graph_def.library.function
-    defined = {function.signature.name for function in functions}
-    bodies = [graph_def.node, *(function.node_def for function in functions)]
-    return Counter(node.op for body in bodies for node in body if node.op not in defined)
+    defined = {function.signature.name for function in graph_def.library.function}
+    return Counter(node.op for node in nodes(graph_def) if node.op not in defined)
 
 
 def unregistered(graph_def: Any) -> list[str]:

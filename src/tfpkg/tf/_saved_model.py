@@ -13,7 +13,7 @@ from tfpkg import _formats, sources
 from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
 from tfpkg.errors import ModelError, StatusError
-from tfpkg.tf import _attrs, _capi, _config, _fork, _graph_def, _pooled_ops, _registry, _signatures
+from tfpkg.tf import _attrs, _capi, _config, _fork, _graph_def, _registry, _signatures
 from tfpkg.tf._graph import Graph
 from tfpkg.tf._session import Session
 
@@ -50,8 +50,7 @@ class SavedModel:
         _check_variables(folder, meta_graph)
         self._tags = frozenset(meta_graph.meta_info_def.tags)
         self._graph = Graph()
-        ops = _registry.count_ops(meta_graph.graph_def)
-        self._graph._needs_pool = not _pooled_ops.NAMES.isdisjoint(ops)
+        self._graph._expect(_graph_def.vet(meta_graph.graph_def, str(folder)))
         self._session = Session.__new__(Session)
         path, self._remove_stand_in = _on_disk(folder, owner=self._graph._handle)
         try:
