@@ -27,6 +27,10 @@ _POLL_SECONDS = 0.0005
 _live: weakref.WeakValueDictionary[int, Handle] = weakref.WeakValueDictionary()
 
 
+class _Users(list[int]):
+    """A list that can be weakly referenced."""
+
+
 class Handle(Gate):
     """The one owner of a native pointer, which `with handle as pointer:` borrows.
 
@@ -46,13 +50,15 @@ class Handle(Gate):
         fork_error: str | None = None,
     ) -> None:
         self._pointer = pointer
-        self._users = []
+        self._users = _Users()
         self._what = what
         self._fork_error = fork_error
         self._forked = False
         self._children: weakref.WeakValueDictionary[int, Handle] | None = None
         self._closing = threading.RLock()
-        self._finalizer = weakref.finalize(self, _free, free, pointer, parent)
+        # The collector would finalize the handle itself before a `__del__` in the same cycle, which
+        # may still use it. It cannot see the gate's fields, so they last until the handle is gone.
+        self._finalizer = weakref.finalize(self._users, _free, free, pointer, parent)
         self._finalizer.atexit = False
         _live[id(self)] = self
         if parent is not None:  # The caller is borrowing it, so it cannot close meanwhile.

@@ -188,7 +188,8 @@ class Instance:
             tensors = (self.tensor(entry.subgraph, index) for index in entry.inputs.values())
             inputs = ", ".join(describe(_values.dtype_of(t), _values.shape_of(t)) for t in tensors)
             error = ShapeError if self.resized else InternalError
-            raise error(f"the model cannot be prepared for ({inputs}): {self.log.take()}")
+            cause = self.log.take("the library gave no reason, as when memory runs out")
+            raise error(f"the model cannot be prepared for ({inputs}): {cause}")
         self.allocated[entry.subgraph] = entry
 
     def _create(self, native_model: Any, python_ops: Sequence[str], needed: list[Any]) -> Any:

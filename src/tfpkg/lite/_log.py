@@ -33,12 +33,12 @@ class Log:
         """Forget what has been reported."""
         self.buffer[0] = b"\0"
 
-    def take(self) -> str:
+    def take(self, otherwise: str = "the library gave no reason") -> str:
         """What has been reported since the last call, on one line."""
         text: str = ffi.string(self.buffer).decode(errors="replace")
         self.clear()
         lines = dict.fromkeys(filter(None, map(str.strip, text.splitlines())))
-        return " ".join(lines) or "the library gave no reason"
+        return " ".join(lines) or otherwise
 
     def fail_invoke(self, status: int) -> NoReturn:
         """Raise for the status of a failed invoke."""
