@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import operator
+from numbers import Integral
 from typing import Any
 
 from tfpkg.errors import InvalidArgumentError
@@ -12,11 +12,11 @@ _MOST_THREADS = 1024  # Lite aborts when it cannot start the threads that it is 
 
 def check_count(value: Any, what: str, most: int | None = None) -> int:
     """A whole number of 1 or more."""
-    count = 0 if isinstance(value, bool) or not hasattr(value, "__index__") else value
-    if not 1 <= operator.index(count) <= (most or count):
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or not 1 <= value <= (most or value):
         span = f"from 1 to {most}" if most else "of 1 or more"
         raise InvalidArgumentError(f"{what} is a whole number {span}, not {value!r}")
-    return operator.index(count)
+    return int(value)
 
 
 def check_threads(value: Any, what: str) -> int:

@@ -176,6 +176,7 @@ def test_state_lasts_until_reset(name, one):
     [
         ({"threads": 0}, "threads is a whole number"),
         ({"threads": 1.5}, "threads is a whole number"),
+        ({"threads": np.array([1, 2])}, "threads is a whole number"),
         ({"threads": 10**6}, "from 1 to 1024"),
         ({"tags": "serve"}, "tags= is for a SavedModel"),
         ({"outputs": ["y"]}, "outputs= is for a GraphDef"),
