@@ -156,7 +156,7 @@ def test_what_a_killed_process_leaves_is_cleaned_up(machine, zipped, mode):
 def test_a_damaged_cached_file_is_extracted_again(machine, zipped, damage):
     main = Path(machine.load_toy().path)
     whole = main.read_bytes()
-    main.write_bytes(whole[:2000]) if damage == "truncate" else main.unlink()
+    main.write_bytes(whole[:700]) if damage == "truncate" else main.unlink()
     assert machine.load_toy().answer == 42
     assert main.read_bytes() == whole
 

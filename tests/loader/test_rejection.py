@@ -146,7 +146,7 @@ def test_a_bundle_that_does_not_fit(machine, bundle, fields, reason):
     [
         ("manifest.json", 9, "manifest is damaged"),
         ("manifest.json", None, "cannot read its manifest"),
-        ("main", 2000, "cut short"),
+        ("main", 700, "cut short"),
         ("main", None, "is missing"),
     ],
 )
