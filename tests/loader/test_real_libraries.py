@@ -124,6 +124,26 @@ def test_lite_2_9_on_the_system_is_used_with_one_warning(machine, old_lite):
     assert result.stdout.startswith("bundled")
 
 
+def test_on_lite_2_9_only_the_calls_that_need_a_newer_function_fail(machine, old_lite):
+    code = """
+        import sys, tfpkg
+        model = tfpkg.load(sys.argv[1])
+        print(*(total.tolist() for total in model.signatures["add"](a=[1], b=[2]).values()))
+        interpreter = tfpkg.lite.Interpreter(model_path=sys.argv[1])
+        for call in (lambda: model.signatures["scale"]([[1, 2, 3]]), interpreter.cancel):
+            try:
+                call()
+            except tfpkg.errors.UnimplementedError as error:
+                print(error)
+    """
+    total, scale, cancel = machine.script(
+        code, support.lite_model("signatures")
+    ).stdout.splitlines()
+    assert total == "[3.0]"
+    assert "TfLiteInterpreterGetSignatureRunner" in scale
+    assert "TfLiteInterpreterCancel" in cancel
+
+
 def test_a_lite_that_is_already_loaded_is_used(machine, old_lite):
     code = "import ctypes; ctypes.CDLL(sys.argv[1]); predict('lite')"
     assert machine.script(PREDICT + code, old_lite).stdout.startswith("loaded 2.9")
