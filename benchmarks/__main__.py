@@ -38,6 +38,11 @@ def main() -> None:
     if args.only:
         return
     sections = {"machine": _machine(), "scaling": _scaling(), "loader": _loader()}
+    stages = starts.profile((sys.executable, args.peer), args.rounds).items()
+    sections["start"] = table(
+        ("Stage", *COLUMNS[1:3]),
+        ([name, *(f"{1e3 * t:.0f} ms" for t in times)] for name, times in stages),
+    )
     print("", *sections.values(), sep="\n\n")
     if args.publish:
         for name, columns in (("calls", COLUMNS), ("models", COLUMNS[:-1])):

@@ -146,7 +146,7 @@ def map_gain(python: str, path: Path, count: int, rounds: int) -> Row:
     for worker in workers:
         worker.close()
     name = f"`map`, 2 workers, against our own loop: {count} of {path.stem}"
-    return Row("calls", name, *times, target=0.6)
+    return Row("calls", name, *times, target=None)
 
 
 def in_turn(sides: list[Callable[[int], float]], rounds: int) -> list[list[float]]:

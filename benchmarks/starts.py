@@ -44,6 +44,39 @@ y = it.get_tensor(it.get_output_details()[0]["index"])
 )
 
 
+# The same Lite start in stages: for each, our statement and theirs.
+STAGES = {
+    "Import numpy": ("import numpy as np",) * 2,
+    "Import the package": (
+        "import tfpkg.model, tfpkg._model.lite_backend",
+        "from ai_edge_litert.interpreter import Interpreter",
+    ),
+    "Find and map the library": ("tfpkg.native_library('lite')", "pass  # Its import did."),
+    "Open the model": ("model = tfpkg.load(path)", "it = Interpreter(path)"),
+    "Pack the weights and run": (
+        "model(np.ones((1, 224, 224, 3), 'f'))",
+        "it.allocate_tensors(); it.set_tensor(0, np.ones((1, 224, 224, 3), 'f')); it.invoke()",
+    ),
+}
+ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+
+
+def profile(pythons: tuple[str, str], rounds: int) -> dict[str, list[float]]:
+    """Each side's median seconds in each stage of the Lite start."""
+
+    def stages(side: int) -> list[float]:
+        script = "import sys, time; path = sys.argv[1]; marks = [time.perf_counter()]\n"
+        script += "".join(
+            f"{s[side]}\nmarks.append(time.perf_counter())\n" for s in STAGES.values()
+        )
+        command = [pythons[side], "-c", script + "print(marks)", models.MOBILENET_LITE]
+        marks = subprocess.check_output(command, stderr=subprocess.DEVNULL, env=ENVIRONMENT)
+        return np.diff(json.loads(marks)).tolist()
+
+    medians = np.median([[stages(0), stages(1)] for _ in range(rounds)], axis=0)
+    return dict(zip(STAGES, medians.T.tolist(), strict=True))
+
+
 def measure(pythons: tuple[str, str], rounds: int) -> Iterator[Row]:
     """A row of times and one of memory, for each engine."""
     for name, scripts, model, count, targets in [
@@ -63,10 +96,9 @@ def measure(pythons: tuple[str, str], rounds: int) -> Iterator[Row]:
 
 def _run(python: str, script: str, model: str) -> tuple[float, float, list[float]]:
     command = [python, "-c", script + REPORT, model]
-    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
     start = time.perf_counter()
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=ENVIRONMENT
     ) as process:
         result = process.stdout.readline()
         seconds = time.perf_counter() - start
