@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
             code = _dispatch(sys.argv[1:] if argv is None else argv)
-        sys.stdout.flush()
+        print(end="", flush=True)  # Here, where a full disk or a closed pipe can be reported.
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
