@@ -17,7 +17,7 @@ from macholib import mach_o
 from macholib.MachO import MachO
 
 from native_build.platforms import Platform, version_key
-from native_build.tools import BuildError, run
+from native_build.tools import BuildError, llvm_tool, run
 
 _MAGIC = {
     b"\x7fELF": "linux",
@@ -86,7 +86,7 @@ def requirements(binaries: Iterable[Binary]) -> dict[str, str]:
 
 def apple_tool(name: str) -> str:
     """Apple's own tool on macOS, and LLVM's counterpart elsewhere."""
-    return name if Platform.host().os == "darwin" else "llvm-" + name.replace("_", "-")
+    return name if Platform.host().os == "darwin" else llvm_tool(name.replace("_", "-"))
 
 
 def _platform(system: str, machine: Any) -> Platform:

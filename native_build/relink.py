@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from native_build import binaries
 from native_build.binaries import apple_tool
 from native_build.platforms import Platform
-from native_build.tools import require, run
+from native_build.tools import llvm_tool, require, run
 
 
 def require_tools(target: Platform) -> None:
@@ -37,7 +37,7 @@ def relink(path: Path, siblings: Collection[str], target: Platform) -> None:
 
 
 def _elf_strip(target: Platform) -> str:
-    return "strip" if target.is_host else "llvm-strip"  # GNU strip knows one architecture.
+    return "strip" if target.is_host else llvm_tool("strip")  # GNU's knows one architecture.
 
 
 def _relink_elf(path: Path, siblings: Collection[str], target: Platform) -> None:

@@ -38,6 +38,13 @@ def search_path() -> str:
     return os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
 
 
+def llvm_tool(name: str) -> str:
+    """The name of an LLVM tool here. Debian installs some only with a version after it."""
+    plain = f"llvm-{name}"
+    names = [plain, *(f"{plain}-{version}" for version in range(30, 13, -1))]
+    return next((each for each in names if shutil.which(each, path=search_path())), plain)
+
+
 def require(purpose: str, *programs: str) -> None:
     """Name, all at once, the programs that are not installed."""
     missing = [name for name in programs if not shutil.which(name, path=search_path())]
