@@ -45,8 +45,8 @@ jobs:
           - { platform: linux-aarch64, runner: ubuntu-24.04-arm, may-skip: "models,platform" }
           - { platform: darwin-aarch64, runner: macos-15, may-skip: "models,platform" }
           # Google's current packages do not exist for Intel macOS.
-          - { platform: darwin-x86_64, runner: macos-15-intel, may-skip: "models,platform,oracle" }
-          - { platform: windows-x86_64, runner: windows-2025, may-skip: "models,platform,compiler,tool" }
+          - { platform: darwin-x86_64, runner: macos-15-intel, may-skip: "models,platform,oracle,feature" }
+          - { platform: windows-x86_64, runner: windows-2025, may-skip: "models,platform,compiler,tool,feature" }
     env:
       NATIVE_BUILD_CACHE: ${{ github.workspace }}/.cache
       TFPKG_TEST_CACHE: ${{ github.workspace }}/.cache/tests

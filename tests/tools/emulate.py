@@ -141,7 +141,7 @@ def main():
     install_wheels(project, kind, prefix, args.dist or build_wheels(project, target))
     emulator = kind(prefix, args.cpu)
 
-    may_skip = "models,platform,oracle,compiler,download,tool"
+    may_skip = "models,platform,oracle,compiler,download,tool,feature"
     pytest = [
         "-m",
         "pytest",

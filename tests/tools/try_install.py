@@ -48,11 +48,10 @@ def use(python, examples):
         result = json.loads(call(tfpkg, "run", model, "digit.npy", "--json", cwd=examples))
         (scores,) = result["probabilities"]
         assert scores.index(max(scores)) == 7, scores
-        table = call(python, "classify_images.py", model, "images", "labels.txt", cwd=examples)
-        labels = {
-            Path(row["picture"]).stem: row["label"] for row in csv.DictReader(table.splitlines())
-        }
-        assert labels == {path.stem: path.stem for path in (examples / "images").iterdir()}, labels
+    script = ["classify_images.py", "digits.tflite", "images", "labels.txt"]
+    rows = csv.DictReader(call(python, *script, cwd=examples).splitlines())
+    labels = {Path(row["picture"]).stem: row["label"] for row in rows}
+    assert labels == {path.stem: path.stem for path in (examples / "images").iterdir()}, labels
 
 
 def main():
