@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 from places import EXAMPLES, STATEFUL, STATELESS, lite
-from walk import Walk, step
+from walk import JUNK, Walk, step
 
 import tfpkg
 from tfpkg.errors import Error
@@ -51,7 +51,9 @@ class InterpreterWalk(Walk):
 
     def compare(self, actual, compute):
         self.keep(*actual.values())
-        if self.name in STATEFUL:
+        # The built-in kernels clamp an infinity, and XNNPACK does not.
+        infinite = any(a.dtype == "f" and not np.isfinite(a).all() for a in actual.values())
+        if infinite or self.name in STATEFUL:
             return
         try:
             expected = compute(self.reference())
@@ -210,7 +212,11 @@ class ModelWalk(Walk):
     def call(self):
         signature = self.any_signature()
         request = {name: self.sometimes_junk(a) for name, a in self.request(signature).items()}
-        self.compare(signature, request, signature(self.sometimes_junk(request)))
+        self.compare(signature, request, signature(request))
+
+    @step(1)
+    def call_with_junk(self):
+        self.keep(*self.any_signature()(self.pick(JUNK)).values())
 
     @step(4)
     def predict(self):

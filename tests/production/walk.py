@@ -74,10 +74,8 @@ class Walk:
 
     def expect(self, actual, expected):
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        if actual.dtype == np.float32:  # The built-in kernels clamp infinities; XNNPACK does not.
-            np.testing.assert_allclose(
-                *map(np.nan_to_num, (actual, expected)), rtol=1e-4, atol=1e-4
-            )
+        if actual.dtype == np.float32:
+            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
         elif actual.dtype == np.int8:  # XNNPACK and the built-in kernels round differently.
             np.testing.assert_allclose(actual.astype(int), expected, atol=1)
         else:
