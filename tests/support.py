@@ -3,6 +3,7 @@
 import inspect
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -53,6 +54,12 @@ def download_cache():
     return folder
 
 
+def without_notices(stderr):
+    """Google's Windows DLLs print these lines, and export no switch for them."""
+    notices = r"(?m)^.*(Created TensorFlow Lite XNNPACK|absl::InitializeLog|oneDNN custom op).*\n"
+    return re.sub(notices, "", stderr) if sys.platform == "win32" else stderr
+
+
 def run_python(code, *args, env=None, timeout=300, check=True, cwd=None):
     """Run `code` in a child process. `env` adds to the environment; None removes a variable."""
     merged = {**os.environ, "PYTHONUTF8": "1", **(env or {})}
@@ -67,6 +74,7 @@ def run_python(code, *args, env=None, timeout=300, check=True, cwd=None):
         timeout=timeout,
         check=False,
     )
+    result.stderr = without_notices(result.stderr)
     if check:
         assert result.returncode == 0, f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
     return result

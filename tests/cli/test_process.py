@@ -21,6 +21,10 @@ def start(*args, **options):
     return subprocess.Popen([*COMMAND, *map(str, args)], **PIPES | options)
 
 
+def complaints(process):
+    return support.without_notices(process.stderr.read().decode())
+
+
 def test_version(cli):
     assert cli("--version") == (0, f"tfpkg {tfpkg.__version__}\n", "")
 
@@ -111,7 +115,7 @@ def test_a_reader_that_stops_early_gets_no_traceback(examples):
     with start("run", "digits.tflite", *["digit.npy"] * 2000, cwd=examples) as process:
         process.stdout.readline()
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 1)
+        assert (complaints(process), process.wait()) == ("", 1)
 
 
 @pytest.mark.posix_only
@@ -125,7 +129,7 @@ def test_ctrl_c_leaves_no_traceback_and_no_file(lite, tmp_path):
     ) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
-        assert (process.stderr.read(), process.wait()) == (b"", 130)
+        assert (complaints(process), process.wait()) == ("", 130)
     assert list(tmp_path.iterdir()) == []
 
 

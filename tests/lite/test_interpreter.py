@@ -238,3 +238,10 @@ def test_resource_variable_never_outgrows_its_memory(open_model):
     assert counter.run([1]).tolist() == [1]
     assert [tally.run(np.ones(n, np.float32)) for n in (1, 4000, 0, 2)] == [1, 4001, 4001, 4003]
     assert tally.accelerator == "cpu"
+
+
+def test_stateful_model_keeps_the_rank_of_its_inputs(open_model):
+    interpreter = open_model("running_sum")
+    with pytest.raises(ValueError, match="keep their number of axes"):
+        interpreter.run(np.zeros((1, 1, 0, 2), np.float32))
+    assert interpreter.run([[2]]).tolist() == [[2]]

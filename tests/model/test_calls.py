@@ -125,6 +125,13 @@ def test_with_no_default_signature_the_error_lists_the_choices():
     assert model.signatures["scale"]([[2, 4, 6]] * 2)["half"].tolist() == [[1, 2, 3]] * 2
 
 
+def test_input_of_unknown_rank_takes_any_shape():
+    model = load("any_rank")
+    assert model.default_signature.inputs["x"].shape is None
+    for x in (np.ones((2, 3)), np.ones(()), np.ones(4)):
+        assert model(x)["y"].tolist() == (-x).tolist()
+
+
 def test_tensors_with_no_names_get_names():
     assert load("nameless")(input_0=[3, 3], input_1=[1, 2])["output_0"].tolist() == [2, 1]
 

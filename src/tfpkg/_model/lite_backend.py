@@ -187,11 +187,10 @@ def specs(instance: Instance, subgraph: int, ports: Mapping[str, int]) -> dict[s
 def _spec(instance: Instance, subgraph: int, index: int) -> TensorSpec:
     tensor = instance.tensor(subgraph, index)
     shape = tuple(None if size < 0 else size for size in _values.signature_of(tensor))
-    unranked = not shape and instance.model.schema.rank_is_unknown(subgraph, index)
     return TensorSpec(
         _values.name_of(tensor),
         _values.dtype_of(tensor),
-        None if unranked else shape,
+        None if instance.model.schema.rank_is_unknown(subgraph, index) else shape,
         _quantization(tensor),
     )
 

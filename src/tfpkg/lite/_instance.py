@@ -149,13 +149,7 @@ class Instance:
     def resize(self, entry: Entry, index: int, shape: tuple[int, ...]) -> None:
         """Give one of an entry's inputs any shape."""
         tensor = self.tensor(entry.subgraph, index)
-        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _values.MOST_ELEMENTS:
-            raise ShapeError(
-                f"{_values.label(tensor)} cannot have the shape {list(shape)}: no size may be "
-                f"negative, and a tensor holds at most {_values.MOST_ELEMENTS:,} values"
-            )
-        if self.model.has_resource_variables:  # Their sizes are compiled in, and never checked.
-            require_open_axes(tensor, shape, "in a model with variables, a resize")
+        self._check_resize(entry.subgraph, index, shape)
         runner = self.runner(entry)
         self.allocated.pop(entry.subgraph, None)
         self.log.clear()
@@ -218,10 +212,29 @@ class Instance:
             )
         return pointer
 
+    def _check_resize(self, subgraph: int, index: int, shape: tuple[int, ...]) -> None:
+        """Refuse the shapes that Lite would take, and then crash on or cut short."""
+        tensor = self.tensor(subgraph, index)
+        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _values.MOST_ELEMENTS:
+            raise ShapeError(
+                f"{_values.label(tensor)} cannot have the shape {list(shape)}: no size may be "
+                f"negative, and a tensor holds at most {_values.MOST_ELEMENTS:,} values"
+            )
+        if not self.model.stateful or self.model.schema.rank_is_unknown(subgraph, index):
+            return
+        if self.model.has_resource_variables:  # Their sizes are compiled in.
+            require_open_axes(tensor, shape, "in a model with variables, a resize")
+        if len(shape) != tensor.dims.size:  # Recurrent ops do not check it.
+            raise ShapeError(
+                f"{_values.label(tensor)} has {tensor.dims.size} axes and cannot become "
+                f"{list(shape)}: a stateful model's inputs keep their number of axes"
+            )
+
     def _has_open_axes(self) -> bool:
         schema = self.model.schema
         return any(
             -1 in _values.signature_of(self.tensor(entry.subgraph, index))
+            or schema.rank_is_unknown(entry.subgraph, index)
             for entry in (schema.main, *schema.signatures.values())
             for index in entry.inputs.values()
         )

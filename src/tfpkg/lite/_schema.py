@@ -12,7 +12,8 @@ from flatbuffers.table import Table
 CUSTOM = 32  # The builtin code of every custom op.
 
 # Field numbers in upstream's schema.fbs.
-_MODEL_OP_CODES, _MODEL_SUBGRAPHS, _MODEL_SIGNATURES = 1, 2, 7
+_MODEL_OP_CODES, _MODEL_SUBGRAPHS, _MODEL_METADATA, _MODEL_SIGNATURES = 1, 2, 6, 7
+_METADATA_NAME = 0
 _GRAPH_TENSORS, _GRAPH_INPUTS, _GRAPH_OUTPUTS, _GRAPH_OPS, _GRAPH_NAME = 0, 1, 2, 3, 4
 _CODE_SMALL, _CODE_NAME, _CODE_VERSION, _CODE_BUILTIN = 0, 1, 2, 3
 _OP_CODE, _OP_INPUTS, _OP_OUTPUTS = 0, 1, 2
@@ -125,10 +126,14 @@ class Schema:
         return any(t.byte(_TENSOR_IS_VARIABLE) for g in graphs for t in g.items(_GRAPH_TENSORS))
 
     def rank_is_unknown(self, subgraph: int, index: int) -> bool:
-        """Whether a tensor with no axes is no scalar. Old converters marked the rank of none."""
-        return not self._tensor(subgraph, index).byte(_TENSOR_HAS_RANK) and any(
-            tensor.byte(_TENSOR_HAS_RANK) for tensor in self._graph(subgraph).items(_GRAPH_TENSORS)
-        )
+        """Whether a tensor has no axes, yet is no scalar. Old converters marked no rank at all."""
+        tensor = self._tensor(subgraph, index)
+        if tensor.length(_TENSOR_SHAPE) or tensor.byte(_TENSOR_HAS_RANK):
+            return False
+        # Converters began to write this record at about the time they began to mark ranks.
+        records = (record.text(_METADATA_NAME) for record in self._root.items(_MODEL_METADATA))
+        tensors = self._graph(subgraph).items(_GRAPH_TENSORS)
+        return "CONVERSION_METADATA" in records or any(t.byte(_TENSOR_HAS_RANK) for t in tensors)
 
     def block_size(self, subgraph: int, index: int) -> int:
         """How many values share a scale, in a tensor that is quantised by blocks."""

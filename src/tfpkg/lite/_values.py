@@ -171,7 +171,9 @@ def resize(context: Any, tensor: Any, shape: Sequence[int]) -> None:
 
 # A string tensor is a count, then the offset of each string and of the end, then the bytes.
 def _read_strings(tensor: Any) -> Array:
-    strings = np.empty(shape_of(tensor), STRING)
+    if min(shape := shape_of(tensor), default=0) < 0:
+        raise ModelError(f"the model is damaged: {label(tensor)} has the shape {list(shape)}")
+    strings = np.empty(shape, STRING)
     if count := strings.size:
         raw = memory(tensor).tobytes()
         if len(raw) < 4 * (count + 2) or np.frombuffer(raw, _OFFSET, 1)[0] != count:
