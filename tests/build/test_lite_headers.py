@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from setuptools.errors import CompileError
 
 import cffi_build
 import support
@@ -43,6 +42,7 @@ def test_a_wrong_declaration_fails(include_dir, tmp_path, monkeypatch, capfd, ri
     assert right in table
     (tmp_path / "lite_api.h").write_text(table.replace(right, wrong), "utf-8")
     monkeypatch.setattr(cffi_build, "C_DIR", tmp_path)
-    with pytest.raises(CompileError):
+    # The class of the error depends on the version of setuptools.
+    with pytest.raises(Exception, match="exit"):
         cffi_build.check_lite_table([include_dir])
     assert re.search(f"error: .*{named}", capfd.readouterr().err)
