@@ -16,6 +16,7 @@ from native_build.project import Project
 from native_build.tools import BuildError, require, run
 
 PYTHON = running_python()
+BUILD_TESTS = ("tests/build", "tests/loader/test_vendoring.py")  # They need the build's tools.
 # What qemu's Neoverse N1 and Cortex-A72 report: features, and the part number.
 ARMV8 = "fp asimd evtstrm aes pmull sha1 sha2 crc32 cpuid"
 CPUS = {
@@ -145,7 +146,7 @@ def main():
     pytest = [
         "-m",
         "pytest",
-        "--ignore=tests/build",
+        *(f"--ignore={path}" for path in BUILD_TESTS),
         "-n=auto",
         "--dist=loadfile",
         "--timeout=1800",
