@@ -39,7 +39,8 @@ HELPERS = (
 # What a helper offers to cffi stands in its own file, as prototypes that start with this word.
 EXPOSED = re.compile(r"^EXPOSED ([^{;]+?)\s*\{", re.MULTILINE)
 
-LIMITED_API = "#define Py_LIMITED_API 0x030B0000\n"
+# Before 2.1, cffi counts on Python.h for string.h, which the limited API leaves out.
+LIMITED_API = "#define Py_LIMITED_API 0x030B0000\n#include <Python.h>\n#include <string.h>\n"
 LITE_HEADERS = ("c/c_api.h", "c/c_api_experimental.h", "c/common.h")
 LITE_XNNPACK_HEADER = "delegates/xnnpack/xnnpack_delegate.h"
 
