@@ -147,6 +147,7 @@ def main():
         "-m",
         "pytest",
         *(f"--ignore={path}" for path in BUILD_TESTS),
+        "-k=not soak",  # It would count the emulator's memory and handles.
         "-n=auto",
         "--dist=loadfile",
         "--timeout=1800",
