@@ -72,7 +72,7 @@ def cases(shared: Path) -> Iterator[Case]:
         "`model(a=x)`, against a signature runner",
         0.5,
         "lite_model",
-        {"path": signed},
+        {"path": signed, "runner": True},
         "y = model(a=x)",
         "y = runner(a=x)",
         ("lite", signed),

@@ -55,7 +55,7 @@ WORK = {
     "`predict`, rows": (_rows, 500_000),
     "One Lite call, values in the tensor": (_lite_tensor, 6_000_000),
     "One session call, values in the tensor": (_session_tensor, 12_000_000),
-    "Build a graph and run it, nodes": (_nodes, 2_000),
+    "Build a graph and run it, nodes": (_nodes, 6_000),
 }
 
 
@@ -68,7 +68,7 @@ def measure() -> Iterator[tuple[str, int, list[float], list[float]]]:
 
 def _median(name: str, size: int) -> list[float]:
     command = [sys.executable, "-m", "benchmarks.scaling", name, str(size)]
-    runs = [json.loads(subprocess.check_output(command, cwd=models.ROOT)) for _ in range(5)]
+    runs = [json.loads(subprocess.check_output(command, cwd=models.ROOT)) for _ in range(3)]
     return [statistics.median(column) for column in zip(*runs, strict=True)]
 
 
@@ -79,6 +79,8 @@ def _mebibytes(field: str) -> float:
 if __name__ == "__main__":
     work = WORK[sys.argv[1]][0](int(sys.argv[2]))
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, start = _mebibytes("VmRSS"), time.perf_counter()
+    before = _mebibytes("VmRSS")
+    work()  # The first run shows the memory, and pays the system for first touching it.
+    added, start = _mebibytes("VmHWM") - before, time.perf_counter()
     work()
-    print([time.perf_counter() - start, _mebibytes("VmHWM") - before])
+    print([time.perf_counter() - start, added])

@@ -33,16 +33,15 @@ def interpreter(ours: bool, path: str, threads: int | None = None, rows: int = 0
     }
 
 
-def lite_model(ours: bool, path: str, rows: int = 0) -> Names:
-    """Each side's defaults: our model, or their interpreter and its signature runner."""
+def lite_model(ours: bool, path: str, rows: int = 0, runner: bool = False) -> Names:
+    """Each side's defaults: our model, or their interpreter, or its signature runner."""
     names = interpreter(ours, path, rows=rows)
     if ours:
         import tfpkg
 
         names.pop("it").close()
         return {**names, "model": tfpkg.load(path)}
-    has_signature = names["it"].get_signature_list()
-    return {**names, "runner": has_signature and names["it"].get_signature_runner()}
+    return {**names, "runner": names["it"].get_signature_runner()} if runner else names
 
 
 def session(ours: bool, path: str, inter_op_threads: int | None = None) -> Names:

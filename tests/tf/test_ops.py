@@ -75,7 +75,7 @@ def test_names_are_snake_case(ops, name, op_type):
 
 def test_help_shows_inputs_attributes_and_outputs(ops):
     text = pydoc.render_doc(ops.conv2d, renderer=pydoc.plaintext)
-    assert "conv2d(input, filter, strides, padding, *, " in text
+    assert "conv2d(input,filter,strides,padding,*," in "".join(text.split())  # 3.13 wraps it.
     assert "data_format='NHWC'" in text
     assert "padding: string; one of SAME, VALID, EXPLICIT" in text
     assert "output: T" in text
