@@ -80,7 +80,9 @@ def test(session: nox.Session, oldest: bool) -> None:
     install_project(session, *floors, *group("test", "integration"))
     without = "oracle" in os.environ.get("TFPKG_TEST_MAY_SKIP", "").split(",")
     env = {} if without else {"TFPKG_TEST_ORACLE": oracle(session)}
-    session.run(*PYTEST, *session.posargs, env=env)
+    # The build's tools need newer packages than the product does.
+    left_out = ["--ignore=tests/build"] if oldest else []
+    session.run(*PYTEST, *left_out, *session.posargs, env=env)
 
 
 @nox.session

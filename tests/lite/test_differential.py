@@ -32,7 +32,7 @@ def observe(content, module_name):
             return {key: plain(item) for key, item in value.items()}
         if isinstance(value, list):
             return [plain(item) for item in value]
-        return value.__name__ if isinstance(value, type) else value
+        return np.dtype(value).name if isinstance(value, type) else value
 
     def sample(details):
         random, shape, dtype = np.random.default_rng(0), details["shape"], details["dtype"]
