@@ -125,7 +125,7 @@ def test_use_after_close_raises(request, session, x, y, closing):
 
 @pytest.mark.parametrize("threads", [None, -1, 1])
 def test_a_timeout_cancels_a_run_that_waits_or_spins(graph, never, threads):
-    graph.import_graph_def(support.FIXTURES / "tf" / "loop.pb")
+    graph.import_graph_def(support.FIXTURES / "tf" / "spin.pb")
     session = tfpkg.Session(graph, inter_op_threads=threads)
     for fetch, feeds in ((never, {}), ("count:0", {"n": 2**31 - 1})):
         with pytest.raises(errors.DeadlineExceededError):
