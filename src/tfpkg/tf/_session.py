@@ -33,7 +33,7 @@ class Session:
     `intra_op_threads` sizes the pool that splits single ops; a process
     has one, which its first session sizes. With `soft_placement`, the default, an op whose device
     is absent runs on another. `gpu_memory_growth` takes GPU memory as needed, not all at once.
-    `config` is a ConfigProto, serialized or not: it revalued the defaults, and the other keywords
+    `config` is a ConfigProto, serialized or not: it replaces the defaults, and the other keywords
     override it. `target` is a TensorFlow server's address, such as `grpc://host:2222`.
     """
 
