@@ -31,6 +31,7 @@ HELPERS = (
     "lock.c",
     "lite_support.c",
     "lite_tensor.c",
+    "clock.c",
     "lite_call.c",
     "session_tensors.c",
     "session_call.c",

@@ -42,15 +42,7 @@ typedef struct {
     FeedFate feed_fate;
 } SessionCall;
 
-static PyObject *perf_counter;
-
-static double seconds_now(void) {
-    PyObject *now = PyObject_CallNoArgs(perf_counter);
-    double seconds = now ? PyFloat_AsDouble(now) : 0;
-    if (!now) PyErr_Clear();
-    Py_XDECREF(now);
-    return seconds;
-}
+static double seconds_now(void) { return now_ns() * 1e-9; }
 
 static int feed_value(SessionCall *self, int index, PyObject *value, Feed *feed) {
     enum { REFERENCE_OFFSET = 100 };
@@ -199,9 +191,6 @@ static int add_session_call(PyObject *namespace) {
         "tfpkg._native.SessionCall", sizeof(SessionCall), 0,
         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots,
     };
-    PyObject *time = PyImport_ImportModule("time");
-    perf_counter = time ? PyObject_GetAttrString(time, "perf_counter") : NULL;
-    Py_XDECREF(time);
-    if (!perf_counter || add_session_tensors(namespace) < 0) return -1;
+    if (add_session_tensors(namespace) < 0) return -1;
     return add_object(namespace, "SessionCall", PyType_FromSpec(&spec));
 }
