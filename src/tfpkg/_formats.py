@@ -6,6 +6,8 @@ import re
 
 from tfpkg.errors import ModelError
 
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")  # Binary, then text.
+
 _CONVERT = "convert it to .tflite or export a SavedModel"
 _UNPACK = "unpack it, and load the model inside"
 _HEAD = 4096

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from tfpkg import _formats, sources
+from tfpkg._formats import SAVED_MODEL_FILES
 from tfpkg.errors import ModelError, ModelNotFoundError
 
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 Format: TypeAlias = Literal["lite", "saved_model", "graph"]
 
-_GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _SERVING_LITE_FILE = "model.tflite"  # What TensorFlow Serving looks for in a version's folder.
 _CHECKPOINT_FILE = re.compile(r"checkpoint|.*\.(index|meta|data-\d+-of-\d+)")
 
@@ -59,7 +59,7 @@ def _in_file(place: sources._Place) -> Found:
         return Found("lite", place)
     _formats.refuse_stranger(head, name)
     if _formats.is_saved_model(head):
-        if file_name not in _GRAPH_FILES or not hasattr(place, "parent"):
+        if file_name not in SAVED_MODEL_FILES or not hasattr(place, "parent"):
             raise ModelError(
                 f"{name} is the graph of a SavedModel; load the folder that holds it, as "
                 "saved_model.pb, beside its variables"
@@ -78,7 +78,7 @@ def _in_file(place: sources._Place) -> Found:
 def _in_folder(folder: Path | Traversable) -> Found:
     with sources._reading(folder):
         entries = {entry.name: entry for entry in folder.iterdir()}
-    for name in _GRAPH_FILES:
+    for name in SAVED_MODEL_FILES:
         if name in entries:
             _formats.refuse_stranger(sources._head(entries[name]), str(entries[name]))
             return Found("saved_model", folder)

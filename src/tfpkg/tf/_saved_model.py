@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
 from tfpkg import _formats, sources
+from tfpkg._formats import SAVED_MODEL_FILES
 from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
 from tfpkg.errors import ModelError, StatusError
@@ -20,7 +21,6 @@ from tfpkg.tf._session import Session
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
-_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _SERVE = frozenset({"serve"})
 _CHECKPOINTED_OPS = frozenset(
     {"Variable", "VariableV2", "VarHandleOp", "MutableHashTableV2", "MutableDenseHashTableV2"}
@@ -97,19 +97,25 @@ def locate(directory: sources.Source) -> Traversable:
     place = sources._locate(directory)
     if isinstance(place, memoryview):
         raise ModelError("a SavedModel is a folder, so it cannot come from bytes; give its path")
-    if place.name in _FILES and place.is_file():
+    if place.name in SAVED_MODEL_FILES and place.is_file():
         return getattr(place, "parent", place)
     return place
 
 
 def read_meta_graph(folder: Traversable, tags: Any, max_bytes: int | None) -> Any:
     """The MetaGraphDef that has these tags."""
-    files = [folder / name for name in _FILES if folder.is_dir() and (folder / name).is_file()]
+    files = [
+        folder / name for name in SAVED_MODEL_FILES if folder.is_dir() and (folder / name).is_file()
+    ]
     if not files:
-        raise ModelError(f"{folder} is not a SavedModel: give the folder that holds {_FILES[0]}")
+        raise ModelError(
+            f"{folder} is not a SavedModel: give the folder that holds {SAVED_MODEL_FILES[0]}"
+        )
     data = sources._read(files[0], max_bytes, _graph_def.WARN_BYTES)
     _formats.refuse_stranger(data, str(files[0]))
-    model = _graph_def.parse("SavedModel", data, str(files[0]), text=files[0].name == _FILES[1])
+    model = _graph_def.parse(
+        "SavedModel", data, str(files[0]), text=files[0].name == SAVED_MODEL_FILES[1]
+    )
     # Where two have the same tags, the library takes the first.
     graphs = {frozenset(graph.meta_info_def.tags): graph for graph in reversed(model.meta_graphs)}
     if not graphs:
