@@ -373,7 +373,10 @@ def fixtures(session: nox.Session) -> None:
     """Remake the test models and the example with Google's packages."""
     session.install(*group("oracle"), "pillow", "scikit-learn")
     session.install("--no-deps", *group("keras2"))
-    for script in [*sorted(Path("tests/fixtures").glob("make_*.py")), Path("examples/train.py")]:
+    for script in [
+        *sorted(Path("tests/fixtures/scripts").glob("make_*.py")),
+        Path("examples/train.py"),
+    ]:
         session.run("python", script)
     session.notify("metadata")
 
@@ -382,4 +385,4 @@ def fixtures(session: nox.Session) -> None:
 def metadata(session: nox.Session) -> None:
     """Write the fixtures' and the example's metadata with MediaPipe, which needs older packages."""
     session.install("mediapipe==0.10.14")
-    session.run("python", "tests/fixtures/write_metadata.py")
+    session.run("python", "tests/fixtures/scripts/write_metadata.py")

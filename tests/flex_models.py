@@ -1,4 +1,4 @@
-"""The models of fixtures/make_lite_flex.py, and the calls that were recorded for each."""
+"""The models of fixtures/scripts/make_lite_flex.py, and the calls that were recorded for each."""
 
 import numpy as np
 

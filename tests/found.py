@@ -1,4 +1,4 @@
-"""The models of fixtures/make_found.py, their inputs, and TensorFlow's answers."""
+"""The models of fixtures/scripts/make_found.py, their inputs, and TensorFlow's answers."""
 
 import json
 

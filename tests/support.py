@@ -32,7 +32,7 @@ def needs_tool(name):
 
 
 def lite_model(name):
-    """The path of a model from fixtures/make_lite.py."""
+    """The path of a model from fixtures/scripts/make_lite.py."""
     return FIXTURES / "lite" / f"{name}.tflite"
 
 

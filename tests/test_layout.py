@@ -14,6 +14,12 @@ def test_a_folder_is_short_enough_to_read():
         assert len(files) <= (10 if folder == PACKAGE else 20), folder
 
 
+def test_a_folder_of_tests_is_short_enough_to_read():
+    for folder in {source.parent for source in (support.ROOT / "tests").rglob("*.py")}:
+        assert len(list(folder.glob("*.py"))) <= 20, folder
+    assert len(list(support.FIXTURES.glob("[!_.]*"))) <= 20
+
+
 def taken_names(source):
     """Each name that a file takes from another module of ours, after that module's folder."""
     tree, modules = ast.parse(source.read_bytes()), {}

@@ -25,7 +25,7 @@ def on_tfpkg(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def saved(tmp_path_factory):
-    """The folder of the files that fixtures/make_keras.py wrote."""
+    """The folder of the files that fixtures/scripts/make_keras.py wrote."""
     import zipfile
 
     with zipfile.ZipFile(support.FIXTURES / "keras.zip") as archive:

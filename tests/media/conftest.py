@@ -8,7 +8,7 @@ import tfpkg
 
 @pytest.fixture
 def load():
-    """Loads a model from fixtures/write_metadata.py, or for a shape a graph that takes it."""
+    """Loads a model of fixtures/metadata, or for a shape a graph that takes it."""
     with contextlib.ExitStack() as stack:
 
         def load_(what, dtype="float32", **options):

@@ -122,7 +122,7 @@ def _graph_def() -> bytes:
 
 
 def _lite_model() -> bytes:
-    """The same as a Lite model, which tests/fixtures/make_trial.py wrote."""
+    """The same as a Lite model, which tests/fixtures/scripts/make_trial.py wrote."""
     return files(__package__).joinpath("trial.tflite").read_bytes()
 
 

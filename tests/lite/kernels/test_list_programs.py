@@ -16,7 +16,7 @@ def programs(fixtures, count):
     import numpy as np
     import tensorflow as tf
 
-    maker = runpy.run_path(f"{fixtures}/make_lite.py")
+    maker = runpy.run_path(f"{fixtures}/scripts/make_lite.py")
     types = maker["Type"]
     pick = random.Random(0).choice
     # Each argument: a list (L), element shape (s), size or index (n), indices (i, j), lengths (l),

@@ -64,7 +64,7 @@ def test_landmarks_far_outside_the_image_give_an_empty_crop(value):
 def test_every_model_in_mediapipes_wheel(mediapipe_wheel, xnnpack):
     if xnnpack:  # Debian pairs 2.14 with a newer XNNPACK, which fails on the landscape segmenter.
         support.needs_lite_version(2, 15)
-    recording = runpy.run_path(support.FIXTURES / "record_mediapipe.py")
+    recording = runpy.run_path(support.FIXTURES / "scripts" / "record_mediapipe.py")
     with zipfile.ZipFile(mediapipe_wheel) as wheel, np.load(recording["SAMPLES"]) as expected:
         names = [name for name in wheel.namelist() if name.endswith(".tflite")]
         assert len(names) == 14

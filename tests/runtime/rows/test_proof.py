@@ -1,4 +1,4 @@
-"""The row proof and plan on both engines, over the graphs of fixtures/make_rows.py."""
+"""The row proof and plan on both engines, over the graphs of fixtures/scripts/make_rows.py."""
 
 import contextlib
 import os
