@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tfpkg._conversion import converter, finishing, lists, rewrites, twins
-from tfpkg._conversion.rewrites import cases, stored
+from tfpkg._conversion.rewrites import stored
 from tfpkg._native import protos
 from tfpkg._native.arrays import Array
 from tfpkg.errors import ConversionError
@@ -56,7 +56,6 @@ class StandIn:
         self._stored: dict[str, Array] = {}
         model = self._saved_model()
         graph_def = model.meta_graphs[0].graph_def
-        cases.as_ifs(graph_def)
         # tfpkg's own kernels change a list in place, whereas each write copies a tensor.
         self._why_lists = lists.as_tensors(graph_def) if portable else None
         stored.note_values(graph_def, self._stored)

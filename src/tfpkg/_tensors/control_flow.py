@@ -12,7 +12,6 @@ from tfpkg._tensors.tensors import Tensor, convert
 from tfpkg._util import walks
 from tfpkg.tf import Output
 from tfpkg.tf._capi import registry
-from tfpkg.tf._messages import attr_values
 from tfpkg.tf._rewriting import function_defs
 
 Function = Callable[..., Any]
@@ -71,26 +70,8 @@ class _Traced:
 
     def define(self, results: list[Output]) -> str:
         """Add to the graph a function of the parameters and captures, and return its name."""
-        graph_def = Graph().as_graph_def()  # It has the library's version, which an import needs.
-        function = graph_def.library.function.add()
-        name = function.signature.name = self._graph._claim(f"{self._scope}f").replace("/", "_")
-        given = {x: f"x{index}" for index, x in enumerate([*self._parameters, *self.captured])}
-        for index, (output, label) in enumerate(given.items()):
-            function.signature.input_arg.add(name=label, type=output._code)
-            shapes = attr_values.encode("list(shape)", [output.shape], name)
-            function.arg_attr[index].attr["_output_shapes"].CopyFrom(shapes)
-        for op in dict.fromkeys(x.operation for x in self._upstream(results) if x not in given):
-            inputs = [given.get(output, output.name) for output in op.inputs]
-            node = function.node_def.add(name=op.name, op=op.type, input=inputs)
-            for attr in registry.op_def(op.type).attr:
-                value = attr_values.encode(attr.type, op.get_attr(attr.name), attr.name)
-                node.attr[attr.name].CopyFrom(value)
-        for index, output in enumerate(results):
-            function.signature.output_arg.add(name=f"y{index}", type=output._code)
-            function.ret[f"y{index}"] = given.get(output, output.name)
-        function_defs.close(function, {})
-        self._graph._native._import(graph_def, name)
-        return str(name)
+        inputs = [*self._parameters, *self.captured]
+        return function_defs.define(self._graph._native, inputs, results)
 
     def _is_inner(self, output: Output) -> bool:
         return output.name.startswith(self._scope) or output.operation.type == "Const"

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from conversion.conformance.table import case, edges, f32, i32, i64, normal, pairs, some, typed
+from tfpkg.tf._rewriting import function_defs
 
 SWEEP = np.concatenate([edges(), np.linspace(-8, 8, 321, dtype=f32)])
 MODEST = SWEEP[abs(SWEEP) < 1e9]
@@ -443,3 +444,34 @@ case(
     lambda o, x: [o.cast(x, DstT=i32), o.cast(x, DstT=np.uint8)],
     f32([-1, 256, 300.5, -200]),
 )
+
+
+def switch(o, x, index, count, op):
+    """Branch n adds n to x."""
+    branches = [
+        function_defs.trace(o.graph, lambda f, x, n=n: [x + n], [f32]) for n in range(count)
+    ]
+    return getattr(o, op)(index, [x], [f32], branches)
+
+
+def switch_of_checks(o, x):
+    """The branches have no results, and the second refuses a negative x."""
+
+    def check(f, x):
+        f.require(x >= 0, x, "x is negative")
+        return []
+
+    branches = [function_defs.trace(o.graph, each, [f32]) for each in (lambda f, x: [], check)]
+    index = o.cast(o.gather_v2(x, 0, 0), DstT=i32)  # libtensorflow drops a constant one's checks.
+    o.case(index, [x], [], branches, name=(name := o.graph._unique_name("checks")))
+    with o.control_dependencies([name]):
+        return o.neg(x)
+
+
+for op, count in ("case", 1), ("case", 5), ("stateless_case", 2):
+    case(
+        f"Case, as {op} of {count}",
+        lambda o, x, index, count=count, op=op: switch(o, x, index, count, op),
+        *((normal(2 + index % 2), index) for index in range(-2, count + 2)),
+    )
+case("Case of checks", switch_of_checks, *([index, x] for x in (1.0, -1.0) for index in (0, 1)))

@@ -6,21 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from tfpkg._util.walks import reachable
 from tfpkg.tf._analysis.dependencies import FunctionLibrary
 from tfpkg.tf._capi import datatypes
-from tfpkg.tf._messages import node_defs
+from tfpkg.tf._messages import nests, node_defs
 
 LOOPS = ("While", "StatelessWhile")
 HANDS_ON = ("Identity", "IdentityN", *LOOPS)
 """Ops whose every output is the input at the same position."""
 RESERVE, FROM_TENSOR = "TensorListReserve", "TensorListFromTensor"
 SET_ITEM, STACK, LENGTH = "TensorListSetItem", "TensorListStack", "TensorListLength"
-GET_ITEM, GATHER = "TensorListGetItem", "TensorListGather"
+READS = ("TensorListGetItem", "TensorListGather")
 GROWS = "resize_if_index_out_of_bounds"
-_ITEM_SHAPE_INPUT = {RESERVE: 0, FROM_TENSOR: 1, STACK: 1, GET_ITEM: 2, GATHER: 2}
+_ITEM_SHAPE_INPUT = {RESERVE: 0, FROM_TENSOR: 1, STACK: 1, **dict.fromkeys(READS, 2)}
 
 Port: TypeAlias = tuple["Body", str, int]
 """One output of a node, or an argument."""
@@ -105,7 +103,7 @@ class Flow:
         yield from ((port, (body, node.name, i)) for i, port in enumerate(passed))
         for name in self.library.called_by([node]):
             callee = self.bodies[name]
-            # An `If` takes its condition ahead of the arguments.
+            # An `If` or a `Case` takes its choice ahead of the arguments.
             yield from zip(inputs[::-1], map(callee.port, callee.arguments[::-1]), strict=False)
             if node.op not in LOOPS or name == node.attr["body"].func.name:
                 yield from ((port, (body, node.name, i)) for i, port in enumerate(callee.results))
@@ -114,9 +112,5 @@ class Flow:
 def _item_shapes(body: Body, node: Any) -> Iterator[list[int]]:
     if node.op in _ITEM_SHAPE_INPUT:
         source = body.by_name.get(node_defs.node_of(node.input[_ITEM_SHAPE_INPUT[node.op]]))
-        if source and source.op == "Const":
-            tensor = source.attr["value"].tensor
-            sizes = np.frombuffer(tensor.tensor_content, datatypes.DTYPES[tensor.dtype]).tolist()
-            for axis in tensor.tensor_shape.dim:  # A scalar means that the rank is unknown.
-                sizes = sizes or [*tensor.int_val, *tensor.int64_val] or [0]
-                yield (sizes + sizes[-1:] * axis.size)[: axis.size]
+        if source and source.op == "Const" and source.attr["value"].tensor.tensor_shape.dim:
+            yield nests.array_of(source.attr["value"].tensor).tolist()  # A scalar is any rank.

@@ -14,11 +14,10 @@ import numpy as np
 from tfpkg._conversion.lists import first_items, windows
 from tfpkg._conversion.lists.flow import (
     FROM_TENSOR,
-    GATHER,
-    GET_ITEM,
     GROWS,
     HANDS_ON,
     LENGTH,
+    READS,
     RESERVE,
     SET_ITEM,
     STACK,
@@ -28,11 +27,12 @@ from tfpkg._conversion.lists.flow import (
 )
 from tfpkg.tf._capi import datatypes
 from tfpkg.tf._messages import attr_values, node_defs
-from tfpkg.tf._rewriting import bodies
-from tfpkg.tf._rewriting.rules import Site, Value
+from tfpkg.tf._rewriting import bodies, function_defs
+from tfpkg.tf._rewriting.rules import Replacement, Rules, Site, Value
 
 _WRITABLE = {datatypes.CODES[name] for name in ("float32", "int32", "int64", "bool")}
 _SHAPES = "_output_shapes"
+_RULES = Rules()
 
 
 def as_tensors(graph_def: Any) -> str | None:
@@ -84,7 +84,8 @@ def _shape_new_lists(flow: Flow) -> str | None:
     return None
 
 
-def _reserve(g: Site, item_shape: Value, length: Value) -> Any:
+@_RULES.add(RESERVE)
+def _reserve(g: Site, item_shape: Value, length: Value) -> Replacement:
     shape = g["_item_shape"]
     if shape is None or None in shape:
         sizes = g.concat_v2([g.pack([length]), g.cast(item_shape, DstT=np.int32)], 0)
@@ -94,50 +95,40 @@ def _reserve(g: Site, item_shape: Value, length: Value) -> Any:
     return g.tensor_list_from_tensor(g.fill(sizes, np.zeros((), g["element_dtype"])), known)
 
 
-def _length(g: Site, items: Value) -> Any:
-    return _size(g, g.tensor_list_stack(items, -1, element_dtype=g["_dtype"]))
+@_RULES.add(LENGTH)
+def _length(g: Site, items: Value) -> Replacement:
+    return g.identity(g.tensor_list_stack(items, -1, element_dtype=g["_dtype"]).size(0))
 
 
-def _get_item(g: Site, items: Value, index: Value, item_shape: Value) -> Any:
+@_RULES.add(*READS)
+def _get_item(g: Site, items: Value, index: Value, item_shape: Value) -> Replacement:
     tensor = g.tensor_list_stack(items, item_shape, element_dtype=g["element_dtype"])
     return g.gather_v2(tensor, index, 0)
 
 
-def _set_item(g: Site, items: Value, index: Value, item: Value) -> Value:
+@_RULES.add(SET_ITEM)
+def _set_item(g: Site, items: Value, index: Value, item: Value) -> Replacement:
     """Lite's DYNAMIC_UPDATE_SLICE would move an index into range, and take too small an item."""
     tensor = g.tensor_list_stack(items, -1, element_dtype=item.dtype)
     if windows.MARK in g.operation.attrs:
         index %= windows.SIZE
     if g[GROWS]:
-        more = g.pack([g.maximum(index + 1 - _size(g, tensor), 0)])
+        more = g.pack([g.maximum(index + 1 - tensor.size(0), 0)])
         zeros = g.fill(g.concat_v2([more, g.shape(item)], 0), np.zeros((), item.dtype))
         tensor = g.concat_v2([tensor, zeros], 0)
-    length = _size(g, tensor)
+    length = tensor.size(0)
     alike = g.equal(g.shape(tensor), g.concat_v2([g.pack([length]), g.shape(item)], 0))
     fits = (index >= 0) & (index < length) & g.all(alike, 0)
     index = g.require(fits, index, "an item's index or shape does not fit its TensorArray")
     return windows.updated(g, tensor, g.expand_dims(item, 0), index)
 
 
-def _stack(g: Site, items: Value, item_shape: Value) -> Any:
+@_RULES.add(STACK)
+def _stack(g: Site, items: Value, item_shape: Value) -> Replacement:
     """Google's Python interpreter cannot read an empty output that comes straight from a loop."""
     if g.readers - {"Identity"}:
         return None
     return g.strided_slice(g.again(items, item_shape), [0], [2**31 - 1], [1])
-
-
-def _size(g: Site, tensor: Value) -> Any:
-    return g.strided_slice(g.shape(tensor), [0], [1], [1], shrink_axis_mask=1)
-
-
-_RULES = {
-    RESERVE: [_reserve],
-    LENGTH: [_length],
-    SET_ITEM: [_set_item],
-    GET_ITEM: [_get_item],
-    GATHER: [_get_item],
-    STACK: [_stack],
-}
 
 
 def _retype(flow: Flow) -> None:
@@ -150,7 +141,7 @@ def _retype(flow: Flow) -> None:
                 yield position, min(items.dtypes), attr_values.encode("shape", shape, "").shape
 
     for body, node in flow.nodes():
-        arguments = body.inputs(node)[node.op.endswith("If") :]
+        arguments = body.inputs(node)[node.op.endswith(("If", "Case")) :]
         for position, dtype, _ in tensors(arguments) if "Tin" in node.attr else ():
             node.attr["Tin"].list.type[position] = dtype
         count = len(node_defs.outputs(node, flow.library.functions))
@@ -179,15 +170,9 @@ def _retype(flow: Flow) -> None:
 
 
 def _drop_conversions(body: Body) -> None:
-    names = {node.name for node in body.nodes if node.op in (STACK, FROM_TENSOR)}
-
-    def relabelled(edge: str) -> str:
-        name, *label = edge.split(":")
-        return f"{name}:output:0" if name in names and len(label) == 2 else edge
-
-    for node in body.nodes:
-        node.input[:] = map(relabelled, [*node.input])
-        if node.name in names:
-            node_defs.rewrite(node, "Identity", node.input[:1], T=node.attr["element_dtype"].type)
-    for key in body.function.ret if body.function else ():
-        body.function.ret[key] = relabelled(body.function.ret[key])
+    conversions = [node for node in body.nodes if node.op in (STACK, FROM_TENSOR)]
+    if body.function:  # Its edges name each output as the op does.
+        old = function_defs.edges(conversions, {})
+        function_defs.rewire(body.function, {e: f"{node_defs.node_of(e)}:output:0" for _, e in old})
+    for node in conversions:
+        node_defs.rewrite(node, "Identity", node.input[:1], T=node.attr["element_dtype"].type)

@@ -7,11 +7,11 @@ loop cuts out of the tensor and puts back.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfpkg._conversion.lists.flow import GROWS, LOOPS, SET_ITEM, Body, Flow
-from tfpkg.tf import Graph, Ops
+from tfpkg.tf import Graph
 from tfpkg.tf._capi import datatypes
 from tfpkg.tf._messages import attr_values
 from tfpkg.tf._rewriting import function_defs
@@ -76,7 +76,7 @@ def _outer_body(graph: Graph, loop: Any, counter: int, writes: Mapping[int, Any]
         for at, dtype in lists.items():
             whole[at] = g.tensor_list_stack(state[at], -1, element_dtype=dtype)
             inner[at] = g.tensor_list_from_tensor(g.strided_slice(whole[at], *ends, [1]), -1)
-        cond = _define(g.ops.graph, goes_on, [*types, "int32"])
+        cond = function_defs.trace(graph, goes_on, [*types, "int32"])
         *results, _ = g.while_(inner, cond, attrs["body"], output_shapes=shapes and [*shapes, ()])
         for at, dtype in lists.items():
             rows = g.tensor_list_stack(results[at], -1, element_dtype=dtype)
@@ -84,20 +84,10 @@ def _outer_body(graph: Graph, loop: Any, counter: int, writes: Mapping[int, Any]
         # The converter crashes if a variable's handle is read from a loop's results.
         return [x if x.type_name == "resource" else y for x, y in zip(state, results, strict=True)]
 
-    return _define(graph, fill_window, types)
+    return function_defs.trace(graph, fill_window, types)
 
 
-def updated(g: Site, tensor: Value, rows: Value, first: Value) -> Value:
+def updated(g: Site, tensor: Value, rows: Value, first: Value) -> Any:
     """The list of a tensor in which some rows are replaced."""
     start = g.concat_v2([g.pack([first]), g.fill(g.pack([g.rank(rows) - 1]), 0)], 0)
-    items: Value = g.tensor_list_from_tensor(g.xla_dynamic_update_slice(tensor, rows, start), -1)
-    return items
-
-
-def _define(target: Graph, function: Callable[..., list[Value]], types: Sequence[Any]) -> str:
-    with Graph() as graph:
-        ops = Ops(graph)
-        inputs = [ops.placeholder(dtype, name=f"x{n}") for n, dtype in enumerate(types)]
-        site = Site(inputs[0].operation, ops)
-        results = function(site, *(Value(site, each) for each in inputs))
-        return function_defs.define(target, inputs, results)
+    return g.tensor_list_from_tensor(g.xla_dynamic_update_slice(tensor, rows, start), -1)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tfpkg._conversion.rewrites.rules import FIRST, Replacement, Site, Value
+from tfpkg.tf._rewriting import function_defs
 
 
 @FIRST.add("Assert")
@@ -45,8 +47,32 @@ def _new_axes(g: Site, x: Value, begin: Value, end: Value, strides: Value) -> Re
         x = g.expand_dims(x, axis)
     masks = {"begin_mask": g["begin_mask"] | new, "end_mask": g["end_mask"] | new}
     masks |= {"new_axis_mask": 0, "shrink_axis_mask": g["shrink_axis_mask"] & ~new}
-    result: Value = g.again(x, begin, end, strides, **masks)
-    return result
+    return g.again(x, begin, end, strides, **masks)
+
+
+@FIRST.add("Case", "StatelessCase")
+def _case(g: Site, *inputs: Value) -> Replacement:
+    """The converter would leave a `Case` without its branches, so `If` halves them in turn.
+
+    An index that is out of range ends in the last branch, as it does in a `Case`. Each function
+    also hands the index back, so that even branches with no results have one to wait for.
+    """
+    branches, types = g["branches"], [x.type_name for x in inputs]
+
+    def choose(f: Site, index: Value, *given: Value, among: range) -> Any:
+        half = len(among) // 2
+        parts = (partial(run, among=part) for part in (among[:half] or among, among[half:]))
+        names = (function_defs.trace(g.ops.graph, part, types) for part in parts)
+        is_early = (index >= 0) & (index < among[half])
+        return f.if_(is_early, [index, *given], ["int32", *g["Tout"]], *names)
+
+    def run(f: Site, index: Value, *given: Value, among: range) -> Any:
+        if len(among) > 1:
+            return choose(f, index, *given, among=among)
+        return [index, *f.stateful_partitioned_call(given, g["Tout"], branches[among[0]])]
+
+    index, *results = choose(g, *inputs, among=range(len(branches)))
+    return results or [index]
 
 
 def sizes_of(g: Site, x: Value, rank: int) -> list[Any]:

@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tfpkg._conversion.rewrites.exact_chains import spread
 from tfpkg._conversion.rewrites.rules import FIRST, Flex, Replacement, Site, Value, rule
 
 _OUT_OF_RANGE = "an index is out of range"
-
-
-def _size(g: Site, x: Value, axis: int) -> Any:
-    """The size of an axis, as a number where it is known."""
-    if x.shape and x.shape[axis] is not None:
-        return x.shape[axis]
-    return g.strided_slice(g.shape(x), [axis], [axis + 1], [1], shrink_axis_mask=1)
 
 
 @rule("StridedSlice")
@@ -42,7 +33,7 @@ def _with_indices_checked(g: Site, x: Value, begin: Value, count: int) -> Value:
     places = [i for i in range(count) if not (g["new_axis_mask"] & ~ellipsis) >> i & 1]
     for axis, place in enumerate(places):
         if (g["shrink_axis_mask"] & ~ellipsis) >> place & 1:
-            size = _size(g, x, axis - len(places) if 0 < ellipsis < 1 << place else axis)
+            size = x.size(axis - len(places) if 0 < ellipsis < 1 << place else axis)
             index = g.gather_v2(begin, place, 0) if indices is None else int(indices[place])
             if indices is None:
                 fits = (index < size) & (index + size >= 0)
@@ -68,13 +59,13 @@ def _slice(g: Site, x: Value, begin: Value, size: Value) -> Replacement:
 
 @rule("ReverseSequence")
 def _reverse_sequence(g: Site, x: Value, lengths: Value) -> Replacement:
-    size = g.cast(_size(g, x, g["seq_dim"]), DstT=lengths.dtype)
+    size = g.cast(x.size(g["seq_dim"]), DstT=lengths.dtype)
     return g.again(x, g.require((lengths >= 0) & (lengths <= size), lengths, _OUT_OF_RANGE))
 
 
 @rule("SparseSoftmaxCrossEntropyWithLogits")
 def _sparse_loss(g: Site, logits: Value, labels: Value) -> Replacement:
-    size = g.cast(_size(g, logits, 1), DstT=labels.dtype)
+    size = g.cast(logits.size(1), DstT=labels.dtype)
     return g.again(logits, g.require((labels >= 0) & (labels < size), labels, _OUT_OF_RANGE))
 
 
@@ -95,7 +86,7 @@ def _pool(g: Site, x: Value) -> Replacement:
 @rule("MatMul")
 def _matrix_product(g: Site, x: Value, y: Value) -> Replacement:
     """Lite cuts x into rows of the width that fits y. A reshape of the result would notice."""
-    width, height = _size(g, x, 1 - g["transpose_a"]), _size(g, y, int(g["transpose_b"]))
+    width, height = x.size(1 - g["transpose_a"]), y.size(int(g["transpose_b"]))
     if (isinstance(width, int) and isinstance(height, int)) or g.readers == {"Reshape"}:
         return None
     message = f"the inputs of {g.operation.name} do not fit each other"
@@ -113,7 +104,7 @@ def _scatter_update(g: Site, x: Value, indices: Value, updates: Value) -> Replac
     """The converter adds up the updates at a repeated index, where the last should stay."""
     if x.type_name == "string":
         return None
-    depth = g.reshape(_size(g, indices, -1), [1])
+    depth = g.reshape(indices.size(-1), [1])
     outer, inner = g.slice(g.shape(x), [0], depth), g.slice(g.shape(x), depth, [-1])
     count, width = g.prod(outer, 0), g.prod(inner, 0)
     cells = g.range(0, count, 1)
@@ -157,7 +148,7 @@ def _unpack(g: Site, x: Value) -> Replacement:
     """Lite's kernel refuses an empty tensor, such as the corners of no boxes."""
     if x.is_fixed or not g["num"] or x.type_name == "string":
         return None
-    if not isinstance(size := _size(g, x, g["axis"]), int):
+    if not isinstance(size := x.size(g["axis"]), int):
         x = g.require(g.equal(size, g["num"]), x, f"{g.operation.name} takes {g['num']} items")
     return [g.gather_v2(x, index, g["axis"]) for index in range(g["num"])]
 
@@ -208,7 +199,7 @@ def _set_diagonal(g: Site, x: Value, diagonal: Value, *band: Value) -> Replaceme
     """Only the main diagonal becomes a built-in op, which reads past the end of a short one."""
     if (x.is_fixed and diagonal.is_fixed) or any(np.any(k.constant != 0) for k in band):
         return None
-    length = g.minimum(_size(g, x, -2), _size(g, x, -1))
+    length = g.minimum(x.size(-2), x.size(-1))
     wanted = g.concat_v2([g.strided_slice(g.shape(x), [0], [-2], [1]), g.pack([length])], 0)
     fits = g.equal(g.shape(diagonal), wanted)
     return g.again(x, g.require(fits, diagonal, "a diagonal does not fit its matrix"), *band)

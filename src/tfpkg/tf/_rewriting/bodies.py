@@ -7,13 +7,11 @@ the rules add their nodes. A node that is replaced keeps its name, and passes th
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 from tfpkg._native import protos
 from tfpkg.errors import ModelError
 from tfpkg.tf._analysis.dependencies import FunctionLibrary
-from tfpkg.tf._capi import datatypes
 from tfpkg.tf._graph import Graph
 from tfpkg.tf._messages import attr_values, node_defs
 from tfpkg.tf._ops.ops import Ops
@@ -35,24 +33,34 @@ def apply(
     for function in (None, *(functions[name] for name in sorted(used))):
         nodes = function.node_def if function else graph_def.node
         is_template = function and function.signature.attr  # Its nodes' types are not known yet.
-        if not is_template and any(node.op in rules and concerns(node) for node in nodes):
-            flat = protos.message("tensorflow.GraphDef")(versions=graph_def.versions, node=nodes)
-            flat.library.function.extend(
-                type(functions[name])(signature=functions[name].signature)
-                for name in set(library.called_by(nodes))
-            )
-            for node in flat.node:
-                if any(
-                    library.called_by([node])
-                ):  # The functions here have no bodies to infer shapes from.
-                    node.attr["_disable_call_shape_inference"].b = True
-            if function:
-                _open_function(flat, function, functions)
-            flex = _rewrite(flat, nodes, rules, graph_def.library)
-            if function:
-                function_defs.close(function, functions)
-            kept += [(node, flex[node.name]) for node in nodes if node.name in flex]
+        if is_template or not any(node.op in rules and concerns(node) for node in nodes):
+            continue
+        if function:
+            outer = {inner: outer for outer, inner in function_defs.edges(nodes, functions)}
+            function_defs.rewire(function, outer)
+        flat = _as_graph(nodes, function, library, graph_def.versions)
+        flex = _rewrite(flat, nodes, rules, graph_def.library)
+        kept += [(node, flex[node.name]) for node in nodes if node.name in flex]
+        if function:
+            inner = {f"{arg.name}:0": arg.name for arg in function.signature.input_arg}
+            function_defs.rewire(function, inner | dict(function_defs.edges(nodes, functions)))
     return kept
+
+
+def _as_graph(nodes: Any, function: Any, library: FunctionLibrary, versions: Any) -> Any:
+    """A body as a GraphDef, with a placeholder for each argument and no callee's own body."""
+    flat = protos.message("tensorflow.GraphDef")(versions=versions, node=nodes)
+    for name in set(library.called_by(nodes)):
+        flat.library.function.add(signature=library.functions[name].signature)
+    for node in flat.node:
+        if any(library.called_by([node])):
+            node.attr["_disable_call_shape_inference"].b = True
+    for index, arg in enumerate(function.signature.input_arg if function else ()):
+        node = node_defs.add(flat, "Placeholder", arg.name, dtype=arg.type, shape=None)
+        if index in function.arg_attr and _SHAPES in (attrs := function.arg_attr[index].attr):
+            for shape in attrs[_SHAPES].list.shape if arg.type != node_defs.RESOURCE else ():
+                node.attr["shape"].shape.CopyFrom(shape)
+    return flat
 
 
 def _rewrite(flat: Any, nodes: Any, rules: Mapping[str, Any], library: Any) -> dict[str, str]:
@@ -61,10 +69,7 @@ def _rewrite(flat: Any, nodes: Any, rules: Mapping[str, Any], library: Any) -> d
     has_frames = any(node.op == "Enter" for node in nodes)
     with _imported(flat) as graph:
         ops, roots = Ops(graph), list[str]()
-        for node, copy in zip(nodes, flat.node, strict=False):
-            node.input[:] = copy.input
-            if node.op not in rules:
-                continue
+        for node in (node for node in nodes if node.op in rules):
             site = Site(graph.operation(node.name), ops)
             new = _replacement(site, rules[node.op], has_frames)
             if isinstance(new, Flex):
@@ -95,18 +100,17 @@ def _imported(flat: Any) -> Graph:
 
 
 def _replacement(site: Site, rules: Sequence[Any], has_frames: bool) -> Replacement:
-    with ExitStack() as scopes:
-        scopes.enter_context(site.ops.name_scope(f"{site.operation.name}/rewritten"))
+    with site.ops.name_scope(f"{site.operation.name}/rewritten"):
         waits_for = site.operation.control_inputs
         if has_frames and site.inputs:  # This puts new constants in a TensorFlow 1 loop's frame.
             waits_for.append(site.identity(site.inputs[0]).operation)
-        scopes.enter_context(site.ops.control_dependencies(waits_for))
-        answers = (rule(site, *site.inputs) for rule in rules)
-        return next((answer for answer in answers if answer is not None), None)
+        with site.ops.control_dependencies(waits_for):
+            answers = (rule(site, *site.inputs) for rule in rules)
+            return next((answer for answer in answers if answer is not None), None)
 
 
 def _pass_on(node: Any, values: Sequence[Value], has_outputs: bool) -> None:
-    names, types = [v.name for v in values], [datatypes.CODES[v.type_name] for v in values]
+    names, types = [v.name for v in values], [v._code for v in values]
     shapes = [*node.attr[_SHAPES].list.shape] if _SHAPES in node.attr else []
     if not has_outputs:
         node_defs.rewrite(node, "NoOp", [f"^{value.operation.name}" for value in values])
@@ -116,17 +120,3 @@ def _pass_on(node: Any, values: Sequence[Value], has_outputs: bool) -> None:
         node_defs.rewrite(node, "IdentityN", names, T=types)
     if shapes:
         node.attr[_SHAPES].list.shape.extend(shapes)
-
-
-def _open_function(flat: Any, function: Any, functions: Mapping[str, Any]) -> None:
-    """Give a function's nodes a graph's edges, and a placeholder for each argument."""
-    edges = {inner: outer for outer, inner in function_defs.edges(flat.node, functions)}
-    for node in flat.node:
-        node.input[:] = [edges.get(edge, edge) for edge in node.input]
-    for key, edge in function.ret.items():
-        function.ret[key] = edges.get(edge, edge)
-    for index, arg in enumerate(function.signature.input_arg):
-        node = node_defs.add(flat, "Placeholder", arg.name, dtype=arg.type, shape=None)
-        if index in function.arg_attr and _SHAPES in (attrs := function.arg_attr[index].attr):
-            for shape in attrs[_SHAPES].list.shape if arg.type != node_defs.RESOURCE else ():
-                node.attr["shape"].shape.CopyFrom(shape)

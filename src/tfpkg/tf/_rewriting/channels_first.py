@@ -43,5 +43,4 @@ def _between_transposes(g: Site, *inputs: Value) -> Replacement:
         if name in _BY_AXIS and value
     }
     result = g.again(*map(moved, _INPUTS[g.op], inputs), data_format=layout, **attrs)
-    back: Value = g.transpose(result, np.argsort(order).tolist())
-    return back
+    return g.transpose(result, np.argsort(order).tolist())

@@ -7,13 +7,12 @@ the matrices, in the same order.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tfpkg.errors import UnsupportedOpError
-from tfpkg.tf._graph import Graph
-from tfpkg.tf._ops.ops import Ops
 from tfpkg.tf._rewriting import function_defs
 from tfpkg.tf._rewriting.rules import Replacement, Rules, Site, Value
 
@@ -36,16 +35,15 @@ def _run(g: Site, x: Value, h: Value, c: Value, params: Value, *lengths: Value) 
     is_lstm, units = g["rnn_mode"] == b"lstm", g.gather_v2(g.shape(h), 2, 0)
     starts = [g.unpack(g.reshape(s, g.pack([count, rows, units])), num=count) for s in (h, c)]
     parts = _split(g, params, _shapes(g, count, units, width, _GATES[g["rnn_mode"]]))
+    backwards = partial(g.reverse_sequence, seq_lengths=length, seq_dim=0, batch_dim=1)
     ends = []
     for first in range(0, count, _directions(g)):
         results = []
         for n in range(first, first + _directions(g)):
             weights = [parts[2 * n], parts[2 * n + 1], *parts[2 * (count + n) :][:2]]
-            inputs = g.reverse_sequence(x, length, seq_dim=0, batch_dim=1) if n > first else x
+            inputs = backwards(x) if n > first else x
             y, *state = _layer(g, inputs, length, starts[0][n], starts[is_lstm][n], weights)
-            results.append(
-                g.reverse_sequence(y, length, seq_dim=0, batch_dim=1) if n > first else y
-            )
+            results.append(backwards(y) if n > first else y)
             ends.append(state)
         x = g.concat_v2(results, 2) if len(results) > 1 else results[0]
     new_h, new_c = (g.reshape(g.pack(list(each)), g.shape(h)) for each in zip(*ends, strict=True))
@@ -56,8 +54,7 @@ def _run(g: Site, x: Value, h: Value, c: Value, params: Value, *lengths: Value) 
 @RULES.add("CudnnRNNCanonicalToParams", "CudnnRNNCanonicalToParamsV2")
 def _join(g: Site, layers: Value, units: Value, width: Value, *parts: Value) -> Replacement:
     _require_plain(g)
-    joined: Value = g.concat_v2([g.reshape(part, [-1]) for part in parts], 0)
-    return joined
+    return g.concat_v2([g.reshape(part, [-1]) for part in parts], 0)
 
 
 @RULES.add("CudnnRNNParamsToCanonical", "CudnnRNNParamsToCanonicalV2")
@@ -71,8 +68,8 @@ def _take_apart(g: Site, layers: Value, units: Value, width: Value, params: Valu
 def _size(g: Site, layers: Value, units: Value, width: Value) -> Replacement:
     _require_plain(g)
     widths = width + (layers - 1) * _directions(g) * units + layers * (units + 2)
-    size: Value = g.cast(widths * units * (_GATES[g["rnn_mode"]] * _directions(g)), DstT=g["S"])
-    return [g.reshape(size, [1])]
+    size = g.cast(widths * units * (_GATES[g["rnn_mode"]] * _directions(g)), DstT=g["S"])
+    return g.reshape(size, [1])
 
 
 def _directions(g: Site) -> int:
@@ -100,24 +97,18 @@ def _layer(g: Site, x: Value, length: Value, h: Value, c: Value, weights: list[V
     projected = g.batch_mat_mul_v2(x, matrix, adj_y=True) + bias
     steps, size = g.gather_v2(g.shape(x), 0, 0), g.shape(h)
     results = g.tensor_list_reserve(size, steps, element_dtype=x.dtype)
-    values = [g.constant(np.int32(0)), results, h, c, steps, g.reshape(length, [-1, 1]), projected]
-    values += [recurrent, recurrent_bias]
-    with Graph() as graph:
-        ops = Ops(graph)
-        inputs = [ops.placeholder(value.type_name, name=f"x{n}") for n, value in enumerate(values)]
-        inner = Site(inputs[0].operation, ops)
-        t, results, *rest = (Value(inner, each) for each in inputs)
-        y, h, c = _step(inner, g["rnn_mode"], t, *rest)
-        following = [t + 1, inner.tensor_list_set_item(results, t, y), h, c, *rest[2:]]
-        cond, body = (
-            function_defs.define(g.ops.graph, inputs, ends) for ends in ([t < rest[2]], following)
-        )
-    _, results, h, c, *_ = g.stateless_while(values, cond=cond, body=body)
+    values = [g.constant(np.int32(0)), steps, results, h, c]
+    values += [g.reshape(length, [-1, 1]), projected, recurrent, recurrent_bias]
+    cond, body = (
+        function_defs.trace(g.ops.graph, build, [value.type_name for value in values])
+        for build in (lambda _, t, steps, *rest: [t < steps], partial(_step, g["rnn_mode"]))
+    )
+    _, _, results, h, c, *_ = g.stateless_while(values, cond=cond, body=body)
     return g.tensor_list_stack(results, size, element_dtype=x.dtype), h, c
 
 
-def _step(g: Site, mode: bytes, t: Value, h: Value, c: Value, *fixed: Value) -> Any:
-    _, length, projected, recurrent, bias = fixed
+def _step(mode: bytes, g: Site, t: Value, steps: Value, results: Value, *state: Value) -> Any:
+    h, c, length, projected, recurrent, bias = state
     x, old = g.gather_v2(projected, t, 0), g.mat_mul(h, recurrent, transpose_b=True) + bias
     new_c = c
     if mode == b"lstm":
@@ -131,7 +122,8 @@ def _step(g: Site, mode: bytes, t: Value, h: Value, c: Value, *fixed: Value) -> 
     else:
         new_h = g.tanh(x + old) if mode == b"rnn_tanh" else g.relu(x + old)
     pairs = (new_h, g.zeros_like(h)), (new_h, h), (new_c, c)  # After its end a row gives zeros.
-    return [g.select_v2(t < length, *pair) for pair in pairs]
+    y, h, c = (g.select_v2(t < length, *pair) for pair in pairs)
+    return [t + 1, steps, g.tensor_list_set_item(results, t, y), h, c, *state[2:]]
 
 
 def _require_plain(g: Site) -> None:

@@ -2,46 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tfpkg._native import protos
 from tfpkg._util.hashing import digest
-from tfpkg.tf._capi import datatypes
+from tfpkg._util.walks import reachable
+from tfpkg.tf._capi import registry
 from tfpkg.tf._graph import Graph
-from tfpkg.tf._messages import node_defs
-from tfpkg.tf._operation import Output
+from tfpkg.tf._messages import attr_values, node_defs
+from tfpkg.tf._operation import Operation, Output
+from tfpkg.tf._ops.ops import Ops
+from tfpkg.tf._rewriting.rules import Site, Value
 
 
-def define(target: Graph, inputs: Sequence[Output], results: Sequence[Output]) -> str:
-    """Give a graph a function from another's placeholders to `results`, and return its name."""
-    graph_def = protos.message("tensorflow.GraphDef").FromString(inputs[0].graph.to_graph_def())
-    functions, nodes = node_defs.functions_of(graph_def), {n.name: n for n in graph_def.node}
-    needed = node_defs.upstream(nodes, [y.name for y in results], {x.name for x in inputs})
-    function = graph_def.library.function.add(node_def=[n for k, n in nodes.items() if k in needed])
-    for x in inputs:
-        function.signature.input_arg.add(name=x.operation.name, type=datatypes.CODES[x.type_name])
+def trace(target: Graph, build: Callable[..., Sequence[Value]], types: Iterable[Any]) -> str:
+    """Define the function that `build` makes, as a rule would, of arguments of these types."""
+    with Graph() as graph:
+        ops = Ops(graph)
+        inputs = [ops.placeholder(dtype) for dtype in types]
+        site = Site(inputs[0].operation, ops)
+        results = build(site, *(Value(site, each) for each in inputs))
+        effects = [each for each in graph if _is_stateful(each)]
+        return define(target, inputs, results, effects)
+
+
+def define(
+    target: Graph,
+    inputs: Sequence[Output],
+    results: Sequence[Output],
+    effects: Sequence[Operation] = (),
+) -> str:
+    """Give `target` a function that computes `results` from `inputs`, and return its name.
+
+    Its nodes are copies, from this or another graph. It runs `effects` though nothing reads them.
+    """
+    arguments = {x.name: f"tfpkg_x{index}" for index, x in enumerate(inputs)}
+
+    def sources(outputs: Iterable[Output]) -> list[Operation]:
+        return [output.operation for output in outputs if output.name not in arguments]
+
+    ends = [*sources(results), *effects]
+    needed = reachable(ends, lambda each: sources(each.inputs) + each.control_inputs)
+    # An import needs the library's version, which an empty graph has.
+    graph_def = protos.message("tensorflow.GraphDef").FromString(Graph().to_graph_def())
+    function = graph_def.library.function.add(
+        node_def=[each._node_def() for each in sorted(needed, key=lambda each: each.name)],
+        control_ret={each.name: each.name for each in effects},
+    )
+    function.signature.control_output[:] = [each.name for each in effects]
+    function.signature.is_stateful = any(map(_is_stateful, needed))
+    for index, x in enumerate(inputs):
+        function.signature.input_arg.add(name=arguments[x.name], type=x._code)
+        shapes = attr_values.encode("list(shape)", [x.shape], x.name)
+        function.arg_attr[index].attr["_output_shapes"].CopyFrom(shapes)
     for index, y in enumerate(results):
-        function.signature.output_arg.add(name=f"result_{index}", type=datatypes.CODES[y.type_name])
-        function.ret[f"result_{index}"] = y.name
-    close(function, functions)
+        function.signature.output_arg.add(name=f"tfpkg_y{index}", type=y._code)
+        function.ret[f"tfpkg_y{index}"] = y.name
+    rewire(function, dict(edges(function.node_def, {})) | arguments)
     name = f"tfpkg_{digest(function.SerializeToString(deterministic=True)).hex()[:16]}"
     function.signature.name = name
-    graph_def.ClearField("node")
     target._import(graph_def, "the function")
     return name
 
 
-def close(function: Any, functions: Mapping[str, Any]) -> None:
-    """Give a function's nodes a function's edges again."""
-    inner = dict(edges(function.node_def, functions))
-    inner |= {f"{arg.name}:0": arg.name for arg in function.signature.input_arg}
+def _is_stateful(operation: Operation) -> bool:
+    return bool(registry.op_def(operation.type).is_stateful)
+
+
+def rewire(function: Any, new_edges: Mapping[str, str]) -> None:
+    """Replace edges in a function's nodes and results. The key `x:0` also stands for `x`."""
+
+    def new(edge: str) -> str:
+        return new_edges.get(edge if ":" in edge else f"{edge}:0", edge)
+
     for node in function.node_def:
-        node.input[:] = [
-            inner.get(edge if ":" in edge else f"{edge}:0", edge) for edge in node.input
-        ]
-    for key, edge in function.ret.items():
-        function.ret[key] = inner.get(edge, edge)
+        node.input[:] = [*map(new, node.input)]
+    function.ret.update({key: new(edge) for key, edge in function.ret.items()})
 
 
 def edges(nodes: Any, functions: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -13,8 +13,7 @@ RULES = Rules()
 @RULES.add("FusedPadConv2D")
 def _pad(g: Site, x: Value, paddings: Value, kernel: Value) -> Replacement:
     padded = g.mirror_pad(x, paddings, mode=g["mode"])
-    result: Value = g.conv2d(padded, kernel, strides=g["strides"], padding=g["padding"])
-    return result
+    return g.conv2d(padded, kernel, strides=g["strides"], padding=g["padding"])
 
 
 @RULES.add("FusedResizeAndPadConv2D")

@@ -66,6 +66,13 @@ class Value(Output):
         """Whether the size of each axis is known."""
         return self.shape is not None and None not in self.shape
 
+    def size(self, axis: int) -> Any:
+        """The size of an axis: a number where it is known, and otherwise a value."""
+        if self.shape and self.shape[axis] is not None:
+            return self.shape[axis]
+        sizes = self.site.shape(self)
+        return self.site.strided_slice(sizes, [axis], [axis + 1], [1], shrink_axis_mask=1)
+
     @property
     def producer(self) -> Site:
         """The node that computes this value, behind any `Identity`."""
