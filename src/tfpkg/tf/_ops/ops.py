@@ -80,10 +80,7 @@ class Ops:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name not in _op_types and name not in _list_ops():
-            hint = naming.suggest(op_signature.snake_case(name), _op_types)
-            raise AttributeError(f"libtensorflow has no op {name!r}{hint}")
-        function = self.__dict__[name] = _function(self._adder, name, _op_types[name])
+        function = self.__dict__[name] = _function(self._adder, name, op_def_of(name))
         return function
 
     def __dir__(self) -> list[str]:
@@ -139,6 +136,14 @@ class _Adder:
         return builder
 
 
+def op_def_of(name: str) -> Any:
+    """The definition of the op that `Ops` calls `name`."""
+    if name not in _op_types and name not in _list_ops():
+        hint = naming.suggest(op_signature.snake_case(name), _op_types)
+        raise AttributeError(f"libtensorflow has no op {name!r}{hint}")
+    return registry.op_def(_op_types[name])
+
+
 def _list_ops() -> dict[str, str]:
     """Read the op list again, since an op library may have added ops."""
     for op_type in sorted(op.name for op in registry.all_op_defs()):
@@ -147,8 +152,7 @@ def _list_ops() -> dict[str, str]:
     return _op_types
 
 
-def _function(adder: _Adder, name: str, op_type: str) -> Callable[..., Any]:
-    op_def = registry.op_def(op_type)
+def _function(adder: _Adder, name: str, op_def: Any) -> Callable[..., Any]:
     signature = op_signature.signature(op_def)
 
     def function(*args: Any, **kwargs: Any) -> Any:
