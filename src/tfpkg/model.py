@@ -220,14 +220,16 @@ class Signature:
     def __deepcopy__(self, memo: dict[int, Any]) -> Signature:
         return _load_again(self._backend, memo).signatures[self._name]
 
-    def _call(self, args: tuple[Any, ...], inputs: dict[str, Any]) -> dict[str, Array]:
+    def _call(
+        self, args: tuple[Any, ...], inputs: dict[str, Any], lane: int | None = None
+    ) -> dict[str, Array]:
         with self._backend.life:
             endpoint, arrays = self._endpoint.accept(args, inputs)
             if endpoint.takes(arrays):
-                return endpoint.decode(endpoint.run(arrays))
+                return endpoint.decode(endpoint.run(arrays, lane))
             from tfpkg._runtime.predict import call
 
-            return endpoint.decode(call(endpoint, arrays))
+            return endpoint.decode(call(endpoint, arrays, lane))
 
 
 class Model:

@@ -17,14 +17,15 @@ T = TypeVar("T")
 Task: TypeAlias = Callable[[int | None], T]  # Takes its lane, or None on the caller's thread.
 _Reply: TypeAlias = "SimpleQueue[tuple[Any, BaseException | None]]"
 
-_AHEAD = 4  # Tasks in hand for each worker, so that no worker waits for the reader.
 
+def run_in_order(tasks: Iterator[Task[T]], lanes: int, ahead: int = 4) -> Iterator[T]:
+    """The result of each task, in order. A failure is raised in its task's place.
 
-def run_in_order(tasks: Iterator[Task[T]], lanes: int) -> Iterator[T]:
-    """The result of each task, in order. A failure is raised in its task's place."""
+    `ahead` tasks are in hand for each worker, so that no worker waits for the reader.
+    """
     if lanes == 1:
         return (task(None) for task in tasks)
-    return _Workers(lanes).results(tasks)
+    return _Workers(lanes).results(tasks, ahead * lanes)
 
 
 class _Workers:
@@ -41,10 +42,10 @@ class _Workers:
         self._threads: list[int] = []
         self._stopped = False
 
-    def results(self, tasks: Iterator[Task[T]]) -> Iterator[T]:
+    def results(self, tasks: Iterator[Task[T]], in_hand: int) -> Iterator[T]:
         replies = self._submit(tasks)
         try:
-            pending = deque(itertools.islice(replies, _AHEAD * self._lanes))
+            pending = deque(itertools.islice(replies, in_hand))
             while pending:
                 result, error = pending.popleft().get()
                 if error is not None:

@@ -6,18 +6,16 @@ import argparse
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import Any
 
 import tfpkg
 from tfpkg._opening.options import Options
 from tfpkg._util.files import STANDARD_INPUT, STANDARD_OUTPUT, expanded, is_same, refuse_to_replace
-from tfpkg.cli._reading import argument_values
+from tfpkg.cli._reading import arguments
 from tfpkg.model import Model
-
-if TYPE_CHECKING:
-    from tfpkg.media._target import Normalize
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -75,6 +73,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         "values",
         nargs="*",
         default=[],
+        type=arguments.parse,
         metavar="[NAME=]INPUT",
         help="a picture, a sound or a folder of them; a CSV or Parquet table; a .npy, .npz or "
         "JSON file; - for standard input; or JSON itself",
@@ -108,7 +107,10 @@ def keywords(args: argparse.Namespace) -> dict[str, Any]:
 @contextmanager
 def sparing_inputs(args: argparse.Namespace) -> Iterator[None]:
     """Refuse an output that is an input. If it is standard output, print to standard error."""
-    refuse_to_replace(args.output, _inputs(args), "one of the inputs")
+    folders = (arguments.files_in(each) for each in args.values if each.kind == "folder")
+    texts = chain([getattr(args, "labels", None)], (e.text for e in chain(args.values, *folders)))
+    files = (STANDARD_INPUT if text == "-" else expanded(text) for text in texts if text)
+    refuse_to_replace(args.output, files, "one of the inputs")
     with redirect_stdout(sys.stderr if is_same(args.output, STANDARD_OUTPUT) else sys.stdout):
         yield
 
@@ -120,46 +122,25 @@ def spare_model(output: str | None, model: Model) -> None:
         refuse_to_replace(output, files, "a file of the model")
 
 
-def _inputs(args: argparse.Namespace) -> Iterator[str | int]:
-    texts = [argument_values.split(argument)[1] for argument in args.values]
-    for text in filter(None, [*texts, getattr(args, "labels", None)]):
-        if argument_values.is_folder(text):
-            yield from (each.file.name for each in argument_values.recordings_in(text))
-        else:
-            yield STANDARD_INPUT if text == "-" else expanded(text)
+def _number(kind: type[float], fits: Callable[[float], bool], what: str) -> Callable[[str], float]:
+    """An argument type that takes the finite numbers which fit."""
+
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if fits(number := kind(text)) and number < math.inf:
+                return number
+        raise argparse.ArgumentTypeError(f"{text!r} is not {what}")
+
+    return parse
 
 
-def count(text: str) -> int:
-    """An argument type: a whole number above zero."""
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
+count = _number(int, lambda number: number > 0, "a whole number above 0")
+whole = _number(int, lambda number: number >= 0, "a whole number")
+seconds = _number(float, lambda number: number > 0, "a number above 0")
+magnitude = _number(float, lambda number: number >= 0, "a number of 0 or more")
 
 
-def whole(text: str) -> int:
-    """An argument type: a whole number, or zero."""
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)
-
-
-def magnitude(text: str) -> float:
-    """An argument type: a finite number that is not negative."""
-    with suppress(ValueError):
-        if 0 <= (number := float(text)) < math.inf:
-            return number
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more")
-
-
-def seconds(text: str) -> float:
-    """An argument type: a length of time."""
-    with suppress(argparse.ArgumentTypeError):
-        if number := magnitude(text):
-            return number
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
-
-
-def _normalize(text: str) -> Normalize:
+def _normalize(text: str) -> object:
     from tfpkg.media import Normalization
 
     if text == "imagenet":

@@ -2,39 +2,64 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
+from functools import partial
 from typing import Any
 
 from tfpkg._native.arrays import Array
+from tfpkg._runtime.base import Endpoint
+from tfpkg._runtime.workers import run_in_order
 from tfpkg.cli._reading.inputs import Calls, ModelCall
 from tfpkg.errors import Error, InvalidArgumentError
 from tfpkg.model import Model
 
 _LARGE_BYTES = 4 << 20
-_Results = Generator[tuple[ModelCall, dict[str, Array]] | Error, None, None]
+_Result = tuple[ModelCall, dict[str, Array]] | Error
 
 
-def results(model: Model, calls: Calls) -> _Results:
+def results(model: Model, calls: Calls) -> Generator[_Result, None, None]:
     """Each call with its outputs. One of several pictures or sounds may give an error instead."""
-    return _mapped(model, calls) if calls.are_media and calls.are_many else _in_turn(model, calls)
+    signature = model.default_signature
+    endpoint, are_files = signature._endpoint, calls.are_media and calls.are_many
+    # Only where files differ in size can the model's failure be the fault of one of them.
+    declared = [spec.shape for spec in endpoint.inputs.values() if spec.shape]
+    sizes_vary = any(None in shape[len(shape) > 1 :] for shape in declared)
+    row_shapes: dict[str, tuple[int, ...]] = {}
+
+    def make(call: ModelCall, lane: int | None) -> dict[str, Array]:
+        if call.starts_afresh and endpoint.carries_state:
+            model.reset()
+        if calls.is_table:
+            outputs = model.predict(call.values)
+            found = {name: array.shape[1:] for name, array in outputs.items()}
+            if any(row_shapes.setdefault(name, shape) != shape for name, shape in found.items()):
+                raise InvalidArgumentError(f"an output changes shape at row {call.place['row'][0]}")
+            return outputs
+        if are_files:
+            return signature._call((call.values,), {}, lane)
+        in_batches = _is_better_in_batches(endpoint, call.values)
+        return model.predict(call.values) if in_batches else model(call.values)
+
+    def answer(call: ModelCall | Error, lane: int | None) -> _Result:
+        if isinstance(call, Error):
+            return call
+        try:
+            return call, make(call, lane)
+        except Error as error:
+            if not calls.are_many:
+                raise
+            failure = InvalidArgumentError(f"{call.origin}: {error}")
+            if are_files and sizes_vary:
+                return failure
+            raise failure from error
+
+    tasks = (partial(answer, call) for call in (calls.with_failures() if are_files else calls))
+    is_parallel = are_files and not endpoint.carries_state
+    yield from run_in_order(tasks, endpoint.lanes(None) if is_parallel else 1)
 
 
-def _make(model: Model, call: ModelCall) -> dict[str, Array]:
-    if call.starts_afresh and _carries_state(model):
-        model.reset()
-    if call.rows is not None or _is_better_in_batches(model, call.values):
-        return model.predict(call.values)
-    return model(call.values)
-
-
-def _carries_state(model: Model) -> bool:
-    return model.default_signature._endpoint.carries_state
-
-
-def _is_better_in_batches(model: Model, values: Mapping[str, Any]) -> bool:
+def _is_better_in_batches(endpoint: Endpoint, values: Mapping[str, Any]) -> bool:
     """A large call takes many times its inputs' memory, and is cut up if that changes nothing."""
-    endpoint = model.default_signature._endpoint
     arrays: list[Any] = [values.get(name) for name in endpoint.inputs]
     if len(values) != len(arrays) or not all(getattr(array, "ndim", 0) for array in arrays):
         return False
@@ -45,68 +70,3 @@ def _is_better_in_batches(model: Model, values: Mapping[str, Any]) -> bool:
         and endpoint.takes(arrays)
         and endpoint.follow(*endpoint.inputs).apart
     )
-
-
-def _in_turn(model: Model, calls: Calls) -> _Results:
-    shapes = None
-    for call in calls:
-        try:
-            outputs = _make(model, call)
-            found = {name: array.shape[1:] for name, array in outputs.items()}
-            if call.rows is not None and found != (shapes := shapes or found):
-                raise InvalidArgumentError(f"an output changes shape at row {call.rows[0]}")
-            yield call, outputs
-        except Error as error:
-            if not calls.are_many:
-                raise
-            raise InvalidArgumentError(f"{call.origin}: {error}") from error
-
-
-def _mapped(model: Model, calls: Calls) -> _Results:
-    """The results of many files, through `map`. A failure ends a `map`, so another takes over."""
-    upcoming = calls.with_failures()
-    unanswered: deque[ModelCall] = deque()
-    unreadable: deque[Error] = deque()
-    fatal: list[Error] = []
-
-    def requests(again: list[ModelCall]) -> Iterator[ModelCall]:
-        yield from again
-        try:
-            for call in upcoming:
-                if isinstance(call, Error):
-                    unreadable.append(call)
-                else:
-                    unanswered.append(call)
-                    yield call
-        except Error as error:  # Kept, since a `map` that fails drops what it has read ahead.
-            fatal.append(error)
-
-    def answers(made: Iterator[ModelCall]) -> Iterator[dict[str, Array]]:
-        if _carries_state(model):  # A reset must fall between two calls, and `map` reads ahead.
-            return (_make(model, call) for call in made)
-        return model.map(call.values for call in made)
-
-    # Only where files differ in size can the model's failure be the fault of one of them.
-    specs = model.default_signature.inputs.values()
-    sizes_vary = any(None in spec.shape[len(spec.shape) > 1 :] for spec in specs if spec.shape)
-    while True:
-        try:
-            for outputs in answers(requests(list(unanswered))):
-                yield from _drain(unreadable)
-                yield unanswered.popleft(), outputs
-            break
-        except Error as error:
-            if not unanswered:
-                raise
-            failure = InvalidArgumentError(f"{unanswered.popleft().origin}: {error}")
-            if not sizes_vary:
-                raise failure from error
-            yield failure
-    yield from _drain(unreadable)
-    if fatal:
-        raise fatal[0]
-
-
-def _drain(errors: deque[Error]) -> Iterator[Error]:
-    while errors:
-        yield errors.popleft()

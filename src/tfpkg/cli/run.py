@@ -66,10 +66,10 @@ def run(args: argparse.Namespace) -> int:
             if save:
                 save(call, shown if is_csv else outputs)
             if args.json:
-                dump = _json.dump_rows if calls.table else _json.dump
+                dump = _json.dump_rows if calls.is_table else _json.dump
                 sys.stdout.writelines(dump(_source(call, shown) | shown))
             elif not save or (rankings and not is_csv):
-                if calls.table:
+                if calls.is_table:
                     show_rows(call, shown)
                 else:
                     print(*_lines(shown, _prefix(call, calls.are_many)), sep="\n")
@@ -101,7 +101,7 @@ def _rankings(
     """The best classes of those outputs for which the arguments ask."""
     # In a CSV file, labels head the columns of all the scores.
     if args.top or ((args.labels is not None or args.locale) and not is_csv):
-        return rank(outputs, args.top or _DEFAULT_TOP, labels, has_rows=bool(calls.table))
+        return rank(outputs, args.top or _DEFAULT_TOP, labels, has_rows=calls.is_table)
     if args.json or args.output or not calls.are_media:
         return {}
     # Unasked, only one row of labelled scores is ranked, which a mask or boxes are not.
@@ -120,22 +120,17 @@ def _saving(path: str, calls: Calls, labels: Labels) -> Iterator[csv_rows.Add]:
     numbers = itertools.count()
 
     def add(call: ModelCall, outputs: Mapping[str, Array]) -> None:
-        prefix = f"{next(numbers)}/" if calls.are_many or call.start is not None else ""
-        source = _source(call, outputs) if prefix or calls.table else {}
+        prefix = f"{next(numbers)}/" if calls.are_many or "start" in call.place else ""
+        source = _source(call, outputs) if prefix or calls.is_table else {}
         write({prefix + name: np.asarray(value) for name, value in {**source, **outputs}.items()})
 
-    with (npz_files.joining if calls.table else npz_files.writing)(path) as write:
+    with (npz_files.joining if calls.is_table else npz_files.writing)(path) as write:
         yield add
 
 
 def _source(call: ModelCall, outputs: Mapping[str, Array]) -> dict[str, Any]:
     """What tells a file's, window's or row's outputs from the others, under names that are free."""
-    found: dict[str, Any] = {"file": call.origin} if call.is_media else {}
-    if call.start is not None:
-        found["start"] = call.start
-    if call.rows is not None:
-        found["row"] = call.rows
-    return {f"@{key}" if key in outputs else key: value for key, value in found.items()}
+    return {f"@{key}" if key in outputs else key: value for key, value in call.place.items()}
 
 
 def _print_csv(lines: bytes) -> None:
@@ -146,8 +141,8 @@ def _print_csv(lines: bytes) -> None:
 
 
 def _prefix(call: ModelCall, many: bool) -> str:
-    if call.start is not None:
-        return f"{call.origin} at {call.start:.2f} s: "
+    if "start" in call.place:
+        return f"{call.origin} at {call.place['start']:.2f} s: "
     return f"{call.origin}: " if many else ""
 
 

@@ -36,8 +36,7 @@ def read(
         sample_rate: The rate that the model takes, in Hz. The default is from its metadata.
     """
     file = MediaFile(source)
-    reader = _reader(file, Target(model, input, normalize), sample_rate)
-    return reader.read(file)
+    return _reader(file, Target(model, input, normalize, sample_rate)).read(file)
 
 
 def windows(
@@ -53,9 +52,8 @@ def windows(
     A sound is decoded as its windows are needed. The arguments are those of `read`.
     """
     file = MediaFile(source)
-    reader = _reader(file, Target(model, input, normalize), sample_rate)
-    return reader.windows(file) if isinstance(reader, SoundReader) else iter([reader.read(file)])
+    return _reader(file, Target(model, input, normalize, sample_rate)).windows(file)
 
 
-def _reader(file: MediaFile, target: Target, sample_rate: int | None) -> ImageReader | SoundReader:
-    return ImageReader(target) if file.kind() == "picture" else SoundReader(target, sample_rate)
+def _reader(file: MediaFile, target: Target) -> ImageReader | SoundReader:
+    return ImageReader(target) if file.kind() == "picture" else SoundReader(target)

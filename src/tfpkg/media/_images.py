@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO, Any
 
@@ -97,6 +98,10 @@ class ImageReader:
         elif not self._axes.endswith("c"):
             values = np.ascontiguousarray(np.moveaxis(values, -1, 0))
         return values[None] if "b" in self._axes else values
+
+    def windows(self, file: MediaFile) -> Iterator[Array]:
+        """The picture as the only window."""
+        return iter([self.read(file)])
 
     def _open(self, stream: IO[bytes]) -> Any:
         """A picture that is not yet decoded, if its header says that it may be."""

@@ -35,7 +35,7 @@ _CONTAINERS = {
 class SoundReader:
     """Reads sounds for one input."""
 
-    def __init__(self, target: Target, sample_rate: int | None) -> None:
+    def __init__(self, target: Target) -> None:
         self._target, self._channels = target, target.about.channels or 1
         shape = list(target.spec.shape or ())
         self._has_batch = len(shape) > 1 and shape[0] in (1, None) and shape[1] != self._channels
@@ -55,16 +55,18 @@ class SoundReader:
             )
         self._shape = [-1 if size is None else size for size in shape]
         self._frames = samples and samples // self._channels
-        self._rate = _rate(target, sample_rate)
+        if target.sample_rate is None:
+            raise InvalidArgumentError(
+                f"the model does not say what sample rate {target.name} takes; give the rate that "
+                "it was trained on as --sample-rate 16000 (in Python, sample_rate=16000)"
+            )
+        self._rate = check_count(target.sample_rate, "the sample rate", _HIGHEST_RATE)
+        self.window_seconds = (self._frames or 0) / self._rate
+        """The time from the start of one window to the next; 0 if the whole sound is one."""
         self._normalization = target.normalization(_SAMPLES, self._channels) or spanning(
             _SAMPLES, _SAMPLES if target.takes_reals else _pcm_range(target)
         )
         self._soundfile, self._soxr = library("soundfile"), library("soxr")
-
-    @property
-    def window_seconds(self) -> float:
-        """The time from the start of one window to the next; 0 if the whole sound is one."""
-        return (self._frames or 0) / self._rate
 
     def read(self, file: MediaFile) -> Array:
         """The sound's only window, or a row for each."""
@@ -109,18 +111,15 @@ class SoundReader:
         resampler = self._soxr.ResampleStream(sound.samplerate, self._rate, self._channels)
         count = min(_BLOCK_FRAMES, _BLOCK_SECONDS * sound.samplerate)
         while True:
-            block = self._mixed(sound.read(count, "float32", always_2d=True))
+            block = sound.read(count, "float32", always_2d=True)
+            if sound.channels != self._channels:
+                block = np.repeat(block.mean(axis=1, keepdims=True), self._channels, axis=1)
             if not np.isfinite(block).all():
                 raise ValueError("it holds NaN or infinity")
             same_rate = sound.samplerate == self._rate
             yield block if same_rate else resampler.resample_chunk(block, last=not len(block))
             if not len(block):
                 return
-
-    def _mixed(self, block: Array) -> Array:
-        if block.shape[1] == self._channels:
-            return block
-        return np.repeat(block.mean(axis=1, keepdims=True), self._channels, axis=1)
 
 
 def _require_whole(file: IO[bytes]) -> None:
@@ -169,15 +168,6 @@ def _native(stream: IO[bytes]) -> IO[bytes] | str | bytes:
     if (path := getattr(stream, "name", None)) is None:
         return stream
     return os.fspath(path) if sys.platform == "win32" else os.fsencode(path)
-
-
-def _rate(target: Target, given: int | None) -> int:
-    if (rate := target.about.sample_rate if given is None else given) is None:
-        raise InvalidArgumentError(
-            f"the model does not say what sample rate {target.name} takes; give the rate that it "
-            "was trained on as --sample-rate 16000 (in Python, sample_rate=16000)"
-        )
-    return check_count(rate, "the sample rate", _HIGHEST_RATE)
 
 
 def _pcm_range(target: Target) -> tuple[int, int]:

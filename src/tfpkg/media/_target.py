@@ -22,7 +22,9 @@ _IMAGENET = Normalization((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 class Target:
     """One input of a model's default signature, with what the metadata and the caller say of it."""
 
-    def __init__(self, model: Model, key: str | None, normalize: Normalize | None) -> None:
+    def __init__(
+        self, model: Model, key: str | None, normalize: Normalize | None, sample_rate: int | None
+    ) -> None:
         if not isinstance(model, Model):
             raise InvalidTypeError(f"the model comes from tfpkg.load, and is not {model!r:.60}")
         specs = model.default_signature.inputs
@@ -43,6 +45,7 @@ class Target:
             )
         metadata = model.metadata
         self.about = _metadata.about(metadata.inputs if metadata else {}, key, self.spec)
+        self.sample_rate = self.about.sample_rate if sample_rate is None else sample_rate
 
     def normalization(self, natural: tuple[float, float], channels: int) -> Normalization | None:
         """The caller's choice, or else the model's, for values that span the range `natural`."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from tfpkg._conversion.comparison import seeded_inputs
 from tfpkg._native.arrays import convert
-from tfpkg.cli._reading.inputs import Calls, SignatureInputs, default_signature
+from tfpkg.cli._reading.inputs import Calls, default_signature
 from tfpkg.errors import Error, InvalidArgumentError
 from tfpkg.model import Model, start_backend
 
@@ -25,17 +25,16 @@ def requests(args: argparse.Namespace, model: Model) -> list[Request]:
     signature = default_signature(model)
     if not args.values:
         return [seeded_inputs({n: s for n, s in signature.inputs.items() if not s.optional})]
-    ports = SignatureInputs(signature)
+    calls = Calls(args, model)
 
     def cast(name: str, value: object) -> object:
-        spec = ports.plain(name)
+        spec = calls.plain(name)
         if not (spec and spec.dtype is not None and isinstance(value, np.ndarray)):
             return value
         # Under --quantize, an array of the stored type means something else than its cast.
         is_kept = spec.quantization and args.quantize
         return value if is_kept else convert(value, spec.dtype, f"input {name!r}")
 
-    calls = Calls(args, model)
     return [{name: cast(name, value) for name, value in call.values.items()} for call in calls]
 
 

@@ -52,35 +52,22 @@ def _check_size(size: int, limit: int, name: str) -> None:
 
 
 def read_arrays(file: IO[bytes], name: str) -> Array | dict[str, Array]:
-    """The array of a `.npy`, or the arrays of a `.npz` by name."""
+    """The array of a `.npy`, or the arrays of a `.npz` by name. numpy refuses any pickle."""
     _check_size(size := os.fstat(file.fileno()).st_size, MAX_BYTES, name)
     content = file if file.seekable() else io.BytesIO(read_within(file, MAX_BYTES, name))
-    with _explained(name):
-        # A mapped array is aligned, so a session takes it with no copy.
-        is_mapped = size > _MAP_ABOVE and isinstance(file.name, str)
-        loaded = np.load(
-            file.name if is_mapped else content, "r" if is_mapped else None, allow_pickle=False
-        )
-    if isinstance(loaded, np.ndarray):
-        if isinstance(loaded, np.memmap):
-            content.seek(loaded.offset + loaded.nbytes)
-        if content.read(1):  # Such as a second `np.save` to the same file.
-            raise InvalidArgumentError(f"{name} holds more after its array; save one to a file")
-        return np.asarray(loaded)
-    _check_size(
-        sum(entry.file_size for entry in loaded.zip.infolist()), MAX_BYTES, f"unzipped {name}"
-    )
-    with _explained(name):
-        return {
-            entry.removesuffix(".npy"): np.lib.format.read_array(loaded.zip.open(entry))
-            for entry in loaded.zip.namelist()
-        }
-
-
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
+    # A mapped array is aligned, so a session takes it with no copy.
+    is_mapped = size > _MAP_ABOVE and isinstance(file.name, str)
     try:
-        yield
+        loaded = np.load(file.name, "r") if is_mapped else np.load(content)
+        if not isinstance(loaded, np.ndarray):
+            entries = loaded.zip.infolist()
+            _check_size(sum(entry.file_size for entry in entries), MAX_BYTES, f"unzipped {name}")
+            return {
+                entry.removesuffix(".npy"): np.lib.format.read_array(loaded.zip.open(entry))
+                for entry in loaded.zip.namelist()
+            }
+    except InvalidArgumentError:
+        raise
     except Exception as error:  # numpy lets through the errors of zipfile, zlib, ast and tokenize.
         if "allow_pickle" in str(error) and "Object" in str(error):
             raise InvalidArgumentError(
@@ -89,3 +76,8 @@ def _explained(name: str) -> Iterator[None]:
             ) from None
         reason = str(error).partition("\n")[0]
         raise InvalidArgumentError(f"{name} is not a whole .npy or .npz file: {reason}") from None
+    if isinstance(loaded, np.memmap):
+        content.seek(loaded.offset + loaded.nbytes)
+    if content.read(1):  # Such as a second `np.save` to the same file.
+        raise InvalidArgumentError(f"{name} holds more after its array; save one to a file")
+    return np.asarray(loaded)

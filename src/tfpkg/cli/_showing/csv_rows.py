@@ -26,16 +26,16 @@ def writer(write: Callable[[bytes], object], labels: Labels) -> Add:
     shapes: dict[str, tuple[int, ...]] = {}
 
     def add(call: ModelCall, outputs: Mapping[str, Array]) -> None:
-        if call.rows is not None:
+        if (rows := call.place.get("row")) is not None:
             if not shapes:
                 shapes["row"] = ()
                 first = {name: array[0, ...] for name, array in outputs.items()}
                 write(_line(["row", *_headings(first, labels)], end="\n"))
-            write(_arrow_lines([call.rows, *_columns(outputs, len(call.rows))]))
+            write(_arrow_lines([rows, *_columns(outputs, len(rows))]))
             return
-        source = {"file": _path(call.origin)}
-        if call.start is not None:
-            source["start"] = call.start
+        # A path is kept from being a formula in a way that leaves it the same path.
+        path = f"./{call.origin}" if call.origin.startswith(_FORMULA_STARTS) else call.origin
+        source = {**call.place, "file": path}
         found = {"start": (len(source),)} | {f"output {n!r}": a.shape for n, a in outputs.items()}
         if not shapes:
             shapes.update(found)
@@ -125,8 +125,3 @@ def _cell(value: np.generic | bytes | str) -> object:
 def _text(text: str) -> str:
     """A spreadsheet would run a cell that starts as a formula does, quoted or not."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
-
-
-def _path(text: str) -> str | float:
-    """A path is kept from being a formula in a way that leaves it the same path."""
-    return f"./{text}" if text.startswith(_FORMULA_STARTS) else text
