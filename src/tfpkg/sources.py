@@ -133,7 +133,7 @@ def read(
     with reading(place):
         if isinstance(place, os.PathLike):
             admit(size := os.path.getsize(place))
-            return _map(place, 0, size) if size > _MAP_ABOVE else _copy(place)
+            return _map(place, 0, size) if size > _MAP_ABOVE else _copy(place, size)
         if member := _zip_member(place):
             admit(member[1].file_size)
             return _read_member(*member)
@@ -201,10 +201,14 @@ def _flat_view(source: object) -> memoryview:
     return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
 
 
-def _copy(path: str | os.PathLike[str]) -> memoryview:
+def _copy(path: str | os.PathLike[str], size: int) -> memoryview:
     import numpy as np  # numpy asks for huge pages, which fill several times faster.
 
-    return np.fromfile(path, np.uint8).data
+    # Some processors copy half as fast to memory that does not start on a page.
+    block = np.empty(size + mmap.PAGESIZE, np.uint8)
+    data = block.data[-block.ctypes.data % mmap.PAGESIZE :][:size]
+    with open(path, "rb") as file:
+        return data[: file.readinto(data)]
 
 
 def _map(path: str | os.PathLike[str], offset: int, length: int) -> memoryview:
