@@ -3,7 +3,7 @@
 Importing tfpkg loads neither numpy nor any native code: each name is resolved at its first use.
 """
 
-from tfpkg import errors
+from tfpkg import _util, errors
 from tfpkg._version import __version__ as __version__
 
 TYPE_CHECKING = False  # Spares the import of `typing`.
@@ -55,30 +55,13 @@ __all__ = [
     "tf",
 ]
 
-_HOMES = {  # Every other public name is in `tf`.
-    "Conversion": "_conversion.to_file",
-    "convert": "_conversion.to_file",
-    "Metadata": "_metadata",
-    "TensorMetadata": "_metadata",
-    "Model": "model",
-    "Signature": "model",
-    "TensorSpec": "model",
-    "load": "model",
-    "empty": "_native.arrays",
-    "native_library": "_native.libraries",
+_HOMES = {
+    "_conversion.to_file": "Conversion convert",
+    "_metadata": "Metadata TensorMetadata",
+    "_native.arrays": "empty",
+    "_native.libraries": "native_library",
+    "model": "Model Signature TensorSpec load",
+    "tf": "Graph InferenceInterface Operation OperationBuilder Ops Output SavedModel Session "
+    "Tensor load_op_library",
 }
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        from importlib import import_module
-
-        if name not in __all__:
-            raise AttributeError(f"module 'tfpkg' has no attribute {name!r}")
-        if name in ("compat", "lite", "media", "tf"):
-            return import_module(f"tfpkg.{name}")
-        value = globals()[name] = getattr(import_module(f"tfpkg.{_HOMES.get(name, 'tf')}"), name)
-        return value
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+_util.export(globals(), __all__, _HOMES)
