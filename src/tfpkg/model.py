@@ -8,9 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
-from tfpkg._native.arrays import Array
 from tfpkg._native.libraries import loading_meanwhile
-from tfpkg._runtime.base import Backend, Endpoint
 from tfpkg._tensor_spec import TensorSpec
 from tfpkg._util.counts import check_count, check_threads
 from tfpkg._util.lazy import lazy
@@ -19,8 +17,10 @@ from tfpkg.errors import Error, InvalidTypeError, NotFoundError
 if TYPE_CHECKING:
     from tfpkg import sources
     from tfpkg._metadata import Metadata
+    from tfpkg._native.arrays import Array
     from tfpkg._opening.finding import Format, FoundModel
     from tfpkg._opening.options import Device, Engine, Options, Precision, State
+    from tfpkg._runtime.base import Backend, Endpoint
     from tfpkg.lite import Delegate
 
 __all__ = ["Model", "Signature", "TensorSpec", "load"]
@@ -74,29 +74,14 @@ def load(
         custom_ops: Lite: a Python function of arrays for each custom op, by name.
         pickle_bytes: Pickle the model's bytes, for workers that cannot see its path.
     """
+    keywords = dict(locals())
+    del keywords["source"]
     with _mapping_lite(source, engine):
         from tfpkg._opening import finding
         from tfpkg._opening.options import Options
 
-        options = Options(
-            threads=threads,
-            signature=signature,
-            state=state,
-            engine=engine,
-            device=device,
-            precision=precision,
-            member=member,
-            tags=tags,
-            inputs=inputs,
-            outputs=outputs,
-            max_bytes=max_bytes,
-            quantize=quantize,
-            xnnpack=xnnpack,
-            delegates=delegates,
-            custom_ops=custom_ops,
-            pickle_bytes=pickle_bytes,
-        )
-        return Model(start_backend(finding.find(source, max_bytes, member=member), options))
+        found = finding.find(source, max_bytes, member=member)
+        return Model(start_backend(found, Options(**keywords)))
 
 
 def _mapping_lite(source: object, engine: object) -> AbstractContextManager[None]:

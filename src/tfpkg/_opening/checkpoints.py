@@ -15,18 +15,18 @@ if TYPE_CHECKING:
     from importlib.resources.abc import Traversable
 
 STATE_FILE = "checkpoint"
-_PART = re.compile(r"(.+)\.(index|meta|data-\d+-of-\d+)")
-_NEWEST = re.compile(rb'^\s*model_checkpoint_path:\s*"(.*)"', re.MULTILINE)
+_PART = r"(.+)\.(index|meta|data-\d+-of-\d+)"
+_NEWEST = rb'(?m)^\s*model_checkpoint_path:\s*"(.*)"'
 
 
 def is_part(name: str) -> bool:
     """Whether a file's name is that of a part of a checkpoint."""
-    return name == STATE_FILE or bool(_PART.fullmatch(name))
+    return name == STATE_FILE or bool(re.fullmatch(_PART, name))
 
 
 def prefix_of(name: str) -> str:
     """The prefix in the name of a checkpoint's file."""
-    return part[1] if (part := _PART.fullmatch(name)) else name
+    return part[1] if (part := re.fullmatch(_PART, name)) else name
 
 
 def find(folder: Traversable, name: str | None = None) -> tuple[Traversable, str]:
@@ -59,7 +59,7 @@ def find(folder: Traversable, name: str | None = None) -> tuple[Traversable, str
 def latest(folder: Traversable) -> str | None:
     """The path that a folder's `checkpoint` file gives as the newest, if there is such a file."""
     state = folder / STATE_FILE
-    line = _NEWEST.search(sources.read(state)) if state.is_file() else None
+    line = re.search(_NEWEST, sources.read(state)) if state.is_file() else None
     return os.fsdecode(codecs.escape_decode(line[1])[0]) if line else None
 
 

@@ -10,7 +10,7 @@ from tfpkg._native.arrays import Array, describe, kind_of, quantized_advice
 from tfpkg._opening.finding import FoundModel
 from tfpkg._opening.options import Options
 from tfpkg._runtime.base import Backend, Endpoint
-from tfpkg._tensor_spec import Quantization, TensorSpec
+from tfpkg._tensor_spec import TensorSpec
 from tfpkg._util import cpus
 from tfpkg._util.lazy import lazy
 from tfpkg.errors import InvalidArgumentError
@@ -19,7 +19,6 @@ from tfpkg.lite._capi.model_file import ModelFile
 from tfpkg.lite._capi.native_interpreter import NativeInterpreter, Settings
 from tfpkg.lite._format.schema import Entry
 from tfpkg.lite._kernels.custom_ops import DETECTION, Kernels
-from tfpkg.lite._running.details import quantization
 from tfpkg.lite._running.pool import RunnerPool
 from tfpkg.lite._running.runner import Runner
 from tfpkg.lite._running.state import Policy, undecided
@@ -168,19 +167,13 @@ def specs(native: NativeInterpreter, entry: Entry) -> list[dict[str, TensorSpec]
 def _spec(native: NativeInterpreter, subgraph: int, index: int) -> TensorSpec:
     tensor = native.tensor(subgraph, index)
     shape = tuple(None if size < 0 else size for size in tensor_io.signature_of(tensor))
+    scaling = tensor_io.quantization(tensor)
     return TensorSpec(
         tensor_io.name_of(tensor),
         tensor_io.dtype_of(tensor),
         None if not shape and native.model.schema.rank_is_unknown(subgraph, index) else shape,
-        _quantization(tensor),
+        scaling if scaling.scales and all(scaling.scales) else None,
     )
-
-
-def _quantization(tensor: Any) -> Quantization | None:
-    scales, zero_points, axis = quantization(tensor).values()
-    if not scales.size or not scales.all():
-        return None
-    return Quantization(tuple(scales.tolist()), tuple(zero_points.tolist()), axis)
 
 
 def _delegates(options: Options) -> tuple[Any, ...]:

@@ -79,7 +79,7 @@ class Tensor:
         The buffer is kept alive. It must be writable, of exactly `nbytes`, and aligned to 64 bytes,
         as an array from `tfpkg.empty` is.
         """
-        self._use(lambda held, _: held.bind(self._index, buffer))
+        self._use(lambda held, tensor: held.bind(self._index, exchange.over(buffer, tensor)))
 
     def __repr__(self) -> str:
         if self._runner.life.closed:

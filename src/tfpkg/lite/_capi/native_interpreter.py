@@ -67,12 +67,12 @@ class Node(NamedTuple):
     @property
     def inputs(self) -> tuple[int, ...]:
         """The indices of the node's input tensors; -1 for an absent one."""
-        return tensor_io.integers(self.pointer.inputs)
+        return tensor_io.items(self.pointer.inputs)
 
     @property
     def outputs(self) -> tuple[int, ...]:
         """The indices of the node's output tensors."""
-        return tensor_io.integers(self.pointer.outputs)
+        return tensor_io.items(self.pointer.outputs)
 
     @property
     def options(self) -> bytes:
@@ -168,7 +168,7 @@ class NativeInterpreter:
         order = ffi.new("TfLiteIntArray **")
         node, registration = ffi.new("TfLiteNode **"), ffi.new("TfLiteRegistration **")
         self.probe.execution_plan(context, order)
-        for index in tensor_io.integers(order[0]):
+        for index in tensor_io.items(order[0]):
             self.probe.node(context, index, node, registration)
             yield index, node[0], registration[0]
 

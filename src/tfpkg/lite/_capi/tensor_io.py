@@ -12,6 +12,7 @@ import numpy as np
 
 from tfpkg._native.arrays import STRING, Array, DType, describe
 from tfpkg._native.extension import ffi, helpers, lib
+from tfpkg._tensor_spec import Quantization
 from tfpkg.errors import InvalidArgumentError, ModelError, ResourceExhaustedError
 from tfpkg.lite._capi.log import UnallocatedError
 from tfpkg.lite._format.schema import decode_name
@@ -74,19 +75,19 @@ def value_dtype(tensor: Any) -> DType:
     return dtype
 
 
-def integers(array: Any) -> tuple[int, ...]:
-    """The items of a TfLiteIntArray, which may be NULL."""
+def items(array: Any) -> tuple[Any, ...]:
+    """The items of a TfLiteIntArray or TfLiteFloatArray, which may be NULL."""
     return tuple(ffi.unpack(array.data, array.size)) if array else ()
 
 
 def shape_of(tensor: Any) -> tuple[int, ...]:
     """A tensor's present shape."""
-    return integers(tensor.dims)
+    return items(tensor.dims)
 
 
 def signature_of(tensor: Any) -> tuple[int, ...]:
     """A tensor's shape with -1 for each axis that the model leaves open."""
-    return integers(tensor.dims_signature) or shape_of(tensor)
+    return items(tensor.dims_signature) or shape_of(tensor)
 
 
 def name_of(tensor: Any) -> str:
@@ -99,9 +100,22 @@ def label(tensor: Any) -> str:
     return f"tensor {name_of(tensor)!r}"
 
 
-def is_plain(tensor: Any) -> bool:
-    """Whether a tensor's memory is laid out as an array of its dtype and shape."""
-    return dtype_of(tensor) is not None and tensor.type in _plain and not tensor.sparsity
+def quantization(tensor: Any) -> Quantization:
+    """A tensor's scales and zero points: none, one, or one for each slice along an axis."""
+    if tensor.quantization.type != lib.kTfLiteAffineQuantization:
+        return Quantization((), (), 0)
+    affine = ffi.cast("TfLiteAffineQuantization *", tensor.quantization.params)
+    return Quantization(items(affine.scale), items(affine.zero_point), affine.quantized_dimension)
+
+
+def plain_dtype(tensor: Any) -> DType:
+    """The dtype of a tensor whose memory must be laid out as an array of its shape."""
+    if dtype_of(tensor) is None or tensor.type not in _plain or tensor.sparsity:
+        raise InvalidArgumentError(
+            f"{label(tensor)} holds strings, packed integers or another type that is not laid out "
+            "as an array; copy its value with read() and write() instead"
+        )
+    return _plain[tensor.type]
 
 
 def is_writable(tensor: Any) -> bool:

@@ -14,7 +14,6 @@ from tfpkg.errors import FailedPreconditionError, InternalError, InvalidArgument
 from tfpkg.lite._capi import tensor_io
 from tfpkg.lite._capi.log import UnallocatedError
 from tfpkg.lite._capi.native_interpreter import NativeInterpreter
-from tfpkg.lite._running import exchange
 
 _BIND = "TfLiteInterpreterSetCustomAllocationForTensor"
 
@@ -58,7 +57,7 @@ class Attachments:
     def view(self, index: int) -> Array:
         """A view of any plain tensor. The interpreter refuses to run while the view lives."""
         tensor = self.native.tensor(0, index)
-        exchange.require_plain(tensor)
+        tensor_io.plain_dtype(tensor)
         if index in self.arrays:
             return self.arrays[index].view()
         if not tensor_io.memory(tensor).size:
@@ -72,15 +71,14 @@ class Attachments:
         """A view of the array that is attached to a tensor, which is made if there is none."""
         if index not in self.arrays:
             tensor = self.native.tensor(0, index)
-            array = arrays.empty(tensor_io.shape_of(tensor), exchange.require_plain(tensor))
+            array = arrays.empty(tensor_io.shape_of(tensor), tensor_io.plain_dtype(tensor))
             array[...] = tensor_io.read(tensor)
             self._attach(index, array, users=False)
         return self.arrays[index].view()
 
-    def bind(self, index: int, buffer: Any) -> None:
-        """Attach the caller's own memory to a tensor."""
-        tensor = self.native.tensor(0, index)
-        array, what = exchange.over(buffer, tensor), tensor_io.label(tensor)
+    def bind(self, index: int, array: Array) -> None:
+        """Attach the caller's own array, of the tensor's dtype and shape, to a tensor."""
+        what = tensor_io.label(self.native.tensor(0, index))
         if not array.flags.writeable:
             raise InvalidArgumentError(f"the buffer for {what} is read-only")
         if array.size and (past := arrays.address(array) % arrays.ALIGNMENT):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tfpkg._native.arrays import STRING, Array
-from tfpkg._native.extension import ffi, lib
+from tfpkg._native.extension import lib
 from tfpkg.lite._capi import tensor_io
 from tfpkg.lite._capi.native_interpreter import NativeInterpreter
 from tfpkg.lite._format.schema import OpCode
@@ -20,6 +20,7 @@ _BLOCKWISE = 2  # kTfLiteBlockwiseQuantization, which old headers lack.
 def details(native: NativeInterpreter, subgraph: int, index: int) -> Details:
     """Describe one tensor."""
     tensor = native.tensor(subgraph, index)
+    scales, zero_points, axis = tensor_io.quantization(tensor)
     blockwise = tensor.quantization.type == _BLOCKWISE
     return {
         "name": tensor_io.name_of(tensor),
@@ -29,7 +30,9 @@ def details(native: NativeInterpreter, subgraph: int, index: int) -> Details:
         "dtype": _scalar_type(tensor),
         "quantization": (tensor.params.scale, tensor.params.zero_point),
         "quantization_parameters": {
-            **quantization(tensor),
+            "scales": np.array(scales, np.float32),
+            "zero_points": np.array(zero_points, np.int32),
+            "quantized_dimension": axis,
             "block_size": native.model.schema.block_size(subgraph, index) if blockwise else 0,
         },
         "sparsity_parameters": _sparsity(tensor.sparsity) if tensor.sparsity else {},
@@ -57,28 +60,13 @@ def op_details(native: NativeInterpreter) -> list[Details]:
     return ops
 
 
-def quantization(tensor: Any) -> Details:
-    """A tensor's scales and zero points: none, one, or one for each slice along an axis."""
-    scales: list[float] = []
-    zero_points, axis = ffi.NULL, 0
-    if tensor.quantization.type == lib.kTfLiteAffineQuantization:
-        affine = ffi.cast("TfLiteAffineQuantization *", tensor.quantization.params)
-        scales = ffi.unpack(affine.scale.data, affine.scale.size) if affine.scale else []
-        zero_points, axis = affine.zero_point, affine.quantized_dimension
-    return {
-        "scales": np.array(scales, np.float32),
-        "zero_points": _int32(zero_points),
-        "quantized_dimension": axis,
-    }
-
-
 def _scalar_type(tensor: Any) -> type:
     dtype = tensor_io.dtype_of(tensor)
     return np.object_ if dtype is None else np.bytes_ if dtype == STRING else dtype.type
 
 
 def _int32(array: Any) -> Array:
-    return np.array(tensor_io.integers(array), np.int32)
+    return np.array(tensor_io.items(array), np.int32)
 
 
 def _sparsity(sparsity: Any) -> Details:

@@ -57,7 +57,7 @@ def same_shape(array: Array, tensor: Any) -> Array:
 
 def over(buffer: Any, tensor: Any) -> Array:
     """An array of the tensor's dtype and shape, over a buffer of exactly that size."""
-    dtype, shape = require_plain(tensor), tensor_io.shape_of(tensor)
+    dtype, shape = tensor_io.plain_dtype(tensor), tensor_io.shape_of(tensor)
     if isinstance(buffer, np.ndarray):
         if buffer.dtype != dtype or not buffer.flags.c_contiguous:
             raise _misfit(tensor, buffer, "pass a C-contiguous array of that type")
@@ -76,16 +76,6 @@ def over(buffer: Any, tensor: Any) -> Array:
             f"buffer is too {'small' if raw.size < needed else 'large'}: {raw.size} bytes"
         )
     return raw.view(dtype).reshape(shape)
-
-
-def require_plain(tensor: Any) -> np.dtype[Any]:
-    """The dtype of a tensor whose memory an array can stand for."""
-    if not tensor_io.is_plain(tensor):
-        raise InvalidArgumentError(
-            f"{tensor_io.label(tensor)} holds strings, packed integers or another type that is not "
-            "laid out as an array; copy its value with read() and write() instead"
-        )
-    return tensor_io.value_dtype(tensor)
 
 
 def fill(out: Any, value: Array, what: str) -> None:

@@ -87,4 +87,4 @@ def failure_changed_state(native: NativeInterpreter, subgraph: int, failed: int 
 
 
 def _takes_variable(context: Any, node: Any) -> bool:
-    return any(i >= 0 and context.tensors[i].is_variable for i in tensor_io.integers(node.inputs))
+    return any(i >= 0 and context.tensors[i].is_variable for i in tensor_io.items(node.inputs))
