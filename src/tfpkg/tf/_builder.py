@@ -5,13 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+from tfpkg import errors
 from tfpkg._native.bindings import tensorflow
-from tfpkg.errors import (
-    AlreadyExistsError,
-    FailedPreconditionError,
-    InvalidArgumentError,
-    NotFoundError,
-)
 from tfpkg.tf._capi import calls, naming, registry
 from tfpkg.tf._messages import attr_values, graph_defs
 from tfpkg.tf._operation import GraphView, Operation, Output
@@ -30,15 +25,14 @@ class OperationBuilder:
 
     # The C API frees a description only by adding the operation, so Python holds the description.
     def __init__(self, graph: GraphView, type: str, name: str) -> None:
-        self._type = calls.c_string(type, "an op's type")
+        self._graph, self._type = graph, calls.c_string(type, "an op's type")
         self._name = naming.node_name(name, "the operation's name")
         self._what = f"{type} {name!r}"
-        self._graph = graph
         with graph._handle as pointer:
             self._op_def = registry.op_def(type, pointer)
         if self._op_def is None:
             hint = naming.suggest(type, (op.name for op in registry.all_op_defs()))
-            raise NotFoundError(
+            raise errors.NotFoundError(
                 f"unknown op {type!r}{hint or '; a custom op needs tfpkg.load_op_library(path)'}"
             )
         self._inputs: list[Output | list[Output]] = []
@@ -135,18 +129,16 @@ class OperationBuilder:
     def build(self) -> Operation:
         """Add the operation to the graph. If that fails, graph and builder are as they were."""
         self._check_open()
-        self._check_constant()
-        self._check_output_count()
+        self._vet()
         self._graph._op_types.add(self._op_def.name)
         attrs = {name.encode(): attr.SerializeToString() for name, attr in self._attrs.items()}
         with self._graph._handle as graph, self._graph._handle.editing:
             if tensorflow().TF_GraphOperationByName(graph, self._name):
-                raise AlreadyExistsError(
+                raise errors.AlreadyExistsError(
                     f"duplicate name: the graph already has an operation {self._name.decode()!r}"
                 )
             operation = Operation(self._graph, self._finish(graph, attrs))
-        self._built = True
-        self._attrs = {}
+        self._built, self._attrs = True, {}
         return operation
 
     def _finish(self, graph: Any, attrs: dict[bytes, bytes]) -> Any:
@@ -172,11 +164,11 @@ class OperationBuilder:
         what = f"attribute {name!r} of {self._what}"
         declared = self._declared_kind(name)
         if not (kind := kind or declared):
-            raise InvalidArgumentError(
+            raise errors.InvalidArgumentError(
                 f"no definition gives the kind of {what}; use a typed setter"
             )
         if declared and kind != declared:
-            raise InvalidArgumentError(f"{what} takes {declared}, not {kind}")
+            raise errors.InvalidArgumentError(f"{what} takes {declared}, not {kind}")
         self._attrs[name] = attr_values.encode(kind, value, what)
         return self
 
@@ -190,26 +182,25 @@ class OperationBuilder:
         if name.startswith("_") and name.isascii():
             return None
         names = ", ".join(attr.name for attr in self._op_def.attr) or "none"
-        raise NotFoundError(f"op {self._op_def.name} has no attribute {name!r}; it has {names}")
+        raise errors.NotFoundError(
+            f"op {self._op_def.name} has no attribute {name!r}; it has {names}"
+        )
 
     def _check_open(self) -> None:
         if self._built:
-            raise FailedPreconditionError(
+            raise errors.FailedPreconditionError(
                 f"{self._what} is already built; start another with graph.op_builder()"
             )
-        if self._graph.closed:
-            self._graph._handle._refuse()
+        self._graph._handle.require_open()
 
-    def _check_output_count(self) -> None:
-        """The library aborts when it cannot allocate a node's outputs."""
+    def _vet(self) -> None:
+        """Refuse what the library would abort on."""
         for arg in self._op_def.output_arg:
             count, most = self._attrs.get(arg.number_attr), registry.MOST_OUTPUTS
             if count is not None and count.i > most:
-                raise InvalidArgumentError(
+                raise errors.InvalidArgumentError(
                     f"{arg.number_attr} asks {self._what} for over {most:,} outputs"
                 )
-
-    def _check_constant(self) -> None:
         is_constant = self._op_def.name in graph_defs.CONSTANT_OPS
         if is_constant and (fault := graph_defs.constant_fault(self._attrs)):
-            raise InvalidArgumentError(f"{self._what} has {fault}")
+            raise errors.InvalidArgumentError(f"{self._what} has {fault}")

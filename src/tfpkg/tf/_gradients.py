@@ -17,19 +17,22 @@ def add(graph: GraphView, ys: Any, xs: Any, grad_ys: Any, prefix: str | None) ->
     ys, wanted = _outputs(graph, ys, "ys"), _outputs(graph, xs, "xs")
     xs = list(dict.fromkeys(wanted))  # Of equal xs, the library answers only the last.
     _refuse_loops(ys, xs)
-    weights = ffi.NULL if grad_ys is None else _weights(_outputs(graph, grad_ys, "grad_ys"), ys)
+    weights = ys if grad_ys is None else _outputs(graph, grad_ys, "grad_ys")
+    given, needed = ([output.type_name for output in outputs] for outputs in (weights, ys))
+    if given != needed:
+        raise InvalidArgumentError(f"grad_ys must match ys, {needed}, but holds {given}")
+    y, x, dx = ([output._native for output in outputs] for outputs in (ys, xs, weights))
+    arguments = y, len(y), x, len(x), ffi.NULL if grad_ys is None else dx
     scope = naming.prefix(prefix) or ffi.NULL
     results, status = ffi.new("TF_Output[]", len(xs)), calls.new_status()
     with graph._handle as pointer, graph._handle.editing:
-        tensorflow().TF_AddGradientsWithPrefix(
-            pointer, scope, _native(ys), len(ys), _native(xs), len(xs), weights, status, results
-        )
+        tensorflow().TF_AddGradientsWithPrefix(pointer, scope, *arguments, status, results)
         calls.check(status)
         found = {}
-        for x, result in zip(xs, results, strict=True):
+        for output, result in zip(xs, results, strict=True):
             if not result.oper:
-                raise InvalidArgumentError(f"no gradient flows from ys to {x.name!r}")
-            found[x] = Output(Operation(graph, result.oper), result.index)
+                raise InvalidArgumentError(f"no gradient flows from ys to {output.name!r}")
+            found[output] = Output(Operation(graph, result.oper), result.index)
     return [found[x] for x in wanted]
 
 
@@ -54,14 +57,3 @@ def _outputs(graph: GraphView, values: Any, what: str) -> list[Output]:
     if not values:
         raise InvalidArgumentError(f"{what} is empty; give at least one output")
     return [graph._as_output(value, f"one of {what}") for value in values]
-
-
-def _weights(grad_ys: list[Output], ys: list[Output]) -> list[Any]:
-    given, needed = ([output.type_name for output in outputs] for outputs in (grad_ys, ys))
-    if given != needed:
-        raise InvalidArgumentError(f"grad_ys must match ys, {needed}, but holds {given}")
-    return _native(grad_ys)
-
-
-def _native(outputs: list[Output]) -> list[Any]:
-    return [output._native for output in outputs]

@@ -20,7 +20,7 @@ from tfpkg.tf._capi import calls
 from tfpkg.tf._graph import Graph
 from tfpkg.tf._messages import attr_values, graph_defs
 from tfpkg.tf._session import Session
-from tfpkg.tf._tensor import typed_array
+from tfpkg.tf._tensor import aligned_copy, typed_array
 
 
 class InferenceInterface(Closing):
@@ -66,24 +66,8 @@ class InferenceInterface(Closing):
         """
         node = self.graph.output(name)
         _, array = typed_array(data, node.type_name, f"node {name!r}")
-        if shape is not None:
-            sizes = _sizes(shape)
-            if math.prod(sizes) != array.size:
-                raise InvalidArgumentError(
-                    f"node {name!r} got {array.size} element(s) for the shape {sizes}, which holds "
-                    f"{math.prod(sizes)}"
-                )
-            try:
-                array = array.reshape(sizes)
-            except ValueError as error:
-                raise InvalidArgumentError(
-                    f"numpy refuses the shape of {name!r}: {error}"
-                ) from None
-        copy = array  # Strings have been copied already.
-        if array.dtype != arrays.STRING:
-            copy = arrays.empty(array.shape, array.dtype)
-            copy[...] = array
-        self._inputs[node.name] = copy
+        array = array if shape is None else _reshaped(array, shape, f"node {name!r}")
+        self._inputs[node.name] = aligned_copy(array)
 
     def run_inference(self, names: str | Iterable[str]) -> None:
         """Compute these nodes, for `read_node`. The outputs of the run before are dropped."""
@@ -161,16 +145,21 @@ class InferenceInterface(Closing):
 
 
 def _tensor_name(name: object) -> str:
-    if not isinstance(name, str):
-        raise calls.wrong_type("a node's name", "a str", name)
-    return tensor_name(name)
+    return tensor_name(calls.c_string(name, "a node's name").decode())
 
 
-def _sizes(shape: object) -> tuple[int, ...]:
-    sizes = arrays.convert(shape, np.dtype(np.int64), "shape")
-    if sizes.ndim > 1 or (sizes < 0).any():
+def _reshaped(array: Array, shape: object, what: str) -> Array:
+    given = arrays.convert(shape, np.dtype(np.int64), "shape")
+    if given.ndim > 1 or (given < 0).any():
         raise InvalidArgumentError(f"shape must be a list of sizes of 0 or more, not {shape!r}")
-    return tuple(sizes.reshape(-1).tolist())
+    if (count := math.prod(sizes := tuple(given.ravel().tolist()))) != array.size:
+        raise InvalidArgumentError(
+            f"{what} got {array.size} element(s) for the shape {sizes}, which holds {count}"
+        )
+    try:
+        return array.reshape(sizes)
+    except ValueError as error:
+        raise InvalidArgumentError(f"numpy refuses the shape of {what}: {error}") from None
 
 
 def _writable(out: Any) -> Array:

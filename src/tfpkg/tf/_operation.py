@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 import re
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from tfpkg._native import protos
 from tfpkg._native.arrays import DType
@@ -18,21 +17,15 @@ from tfpkg.errors import ClosedError, InvalidArgumentError, NotFoundError, OutOf
 from tfpkg.tf._capi import calls, datatypes, naming
 from tfpkg.tf._messages import attr_values
 
-_Element = TypeVar("_Element", bound="Operation | Output")
 _OUTPUT_NAME = re.compile(r"(.*):([0-9]{1,9})", re.DOTALL)
 
 
-class Operation:
-    """A node of a graph, from `Graph.operation` or `OperationBuilder.build`."""
+class _Element:
+    """What operations and outputs share: a graph, and a name that is unique in it."""
 
-    __slots__ = ("_graph", "_name", "_output_count", "_pointer")
-
-    def __init__(self, graph: GraphView, pointer: Any) -> None:
-        api = tensorflow()  # The caller is borrowing the graph, which owns `pointer`.
-        self._graph = graph
-        self._pointer = pointer
-        self._name = calls.text(api.TF_OperationName(pointer))
-        self._output_count: int = api.TF_OperationNumOutputs(pointer)
+    __slots__ = ("_graph", "_name")
+    _graph: GraphView
+    _name: str
 
     @property
     def graph(self) -> Any:
@@ -41,8 +34,28 @@ class Operation:
 
     @property
     def name(self) -> str:
-        """The name, which is unique in the graph."""
+        """The name, which is unique in the graph. An output's is `operation:index`."""
         return self._name
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Element):
+            return NotImplemented
+        return self._name == other._name and self._graph is other._graph
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+
+class Operation(_Element):
+    """A node of a graph, from `Graph.operation` or `OperationBuilder.build`."""
+
+    __slots__ = ("_output_count", "_pointer")
+
+    def __init__(self, graph: GraphView, pointer: Any) -> None:
+        api = tensorflow()  # The caller is borrowing the graph, which owns `pointer`.
+        self._graph, self._pointer = graph, pointer
+        self._name = calls.text(api.TF_OperationName(pointer))
+        self._output_count: int = api.TF_OperationNumOutputs(pointer)
 
     @property
     def type(self) -> str:
@@ -97,9 +110,12 @@ class Operation:
         """
         encoded = calls.c_string(name, "an attribute's name")
         with self._graph._handle:
-            if (value := attr_values.read(self._pointer, encoded)) is not attr_values.ABSENT:
-                return value
-        names = ", ".join(sorted(self._node_def().attr)) or "none"
+            try:
+                return attr_values.read(self._pointer, encoded)
+            except InvalidArgumentError:
+                if name in (known := self._node_def().attr):  # Its tensor is damaged.
+                    raise
+        names = ", ".join(sorted(known)) or "none"
         raise NotFoundError(f"operation {self._name!r} has no attribute {name!r}; it has {names}")
 
     def _node_def(self) -> Any:
@@ -107,44 +123,28 @@ class Operation:
             node = calls.read(tensorflow().TF_OperationToNodeDef, self._pointer)
         return protos.message("tensorflow.NodeDef").FromString(node)
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Operation):
-            return NotImplemented
-        return self._graph is other._graph and self._name == other._name
-
-    def __hash__(self) -> int:
-        return hash(self._name)
-
     def __repr__(self) -> str:
         kind = "of a closed graph" if self._graph.closed else self.type
         return f"<Operation {self._name!r} {kind}>"
 
 
-class Output:
+class Output(_Element):
     """One output of an operation: a tensor that a session can fetch, or feed."""
 
-    __slots__ = ("_name", "_native", "_operation")
+    __slots__ = ("_native", "_operation")
 
     def __init__(self, operation: Operation, index: int = 0) -> None:
         if not isinstance(operation, Operation):
             raise calls.wrong_type("an output's operation", "an Operation", operation)
-        try:
-            index = operator.index(index)
-        except TypeError:
-            raise calls.wrong_type("an output's index", "an int", index) from None
+        index = calls.integer(index, "an output's index")
         if not 0 <= index < operation._output_count:
             raise OutOfRangeError(
                 f"output index {index} is out of range: operation {operation.name!r} has "
                 f"{operation._output_count} output(s)"
             )
-        self._operation = operation
+        self._graph, self._operation = operation._graph, operation
         self._name = f"{operation.name}:{index}"
         self._native = (operation._pointer, index)  # cffi takes this for a TF_Output.
-
-    @property
-    def graph(self) -> Any:
-        """The `Graph` that holds the operation."""
-        return self._operation._graph
 
     @property
     def operation(self) -> Operation:
@@ -155,11 +155,6 @@ class Output:
     def index(self) -> int:
         """This output's position among the operation's outputs."""
         return self._native[1]
-
-    @property
-    def name(self) -> str:
-        """`operation:index`."""
-        return self._name
 
     @property
     def dtype(self) -> DType | None:
@@ -175,7 +170,7 @@ class Output:
     def shape(self) -> datatypes.Shape:
         """The inferred shape, with None for an unknown size. None if even the rank is unknown."""
         api = tensorflow()
-        with self._operation._graph._handle as graph:
+        with self._graph._handle as graph:
             rank = calls.call(api.TF_GraphGetTensorNumDims, graph, self._native)
             if rank < 0:
                 return None
@@ -187,7 +182,7 @@ class Output:
     def consumers(self) -> list[Operation]:
         """The operations that read this output, by name."""
         api = tensorflow()
-        with self._operation._graph._handle, self._operation._graph._handle.editing:
+        with self._graph._handle, self._graph._handle.editing:
             count = api.TF_OperationOutputNumConsumers(self._native)
             found = ffi.new("TF_Input[]", count)
             api.TF_OperationOutputConsumers(self._native, found, count)
@@ -195,19 +190,11 @@ class Output:
 
     @property
     def _code(self) -> int:
-        with self._operation._graph._handle:
+        with self._graph._handle:
             return datatypes.base(tensorflow().TF_OperationOutputType(self._native))
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Output):
-            return NotImplemented
-        return self._name == other._name and self._operation._graph is other._operation._graph
-
-    def __hash__(self) -> int:
-        return hash(self._name)
-
     def __repr__(self) -> str:
-        if self.graph.closed:
+        if self._graph.closed:
             return f"<Output {self._name!r} of a closed graph>"
         return f"<Output {self._name!r} {datatypes.describe(self._code, self.shape)}>"
 
@@ -277,40 +264,29 @@ class GraphView(Closing):
             pointer = tensorflow().TF_GraphOperationByName(graph, encoded)
             return Operation(self, pointer) if pointer else None
 
-    def _as_output(self, value: Any, what: str) -> Output:
-        """An output of this graph, from an `Output`, a name or an operation with a sole output."""
-        if isinstance(value, str):
-            return self.output(value)
-        if isinstance(value, Operation) and value._output_count == 1:
-            value = value.output()
-        if not isinstance(value, Output):
-            raise calls.wrong_type(what, "an Output or its name", value)
-        return self._own(value, what)
-
-    def _as_operation(self, value: Any, what: str) -> Operation:
-        """An operation of this graph, from an `Operation`, an `Output` or the name of either."""
-        if isinstance(value, str):
-            value = self._as_element(value, what)
-        if isinstance(value, Output):
-            value = value.operation
-        if not isinstance(value, Operation):
-            raise calls.wrong_type(what, "an Operation or its name", value)
-        return self._own(value, what)
-
     def _as_element(self, value: Any, what: str) -> Operation | Output:
         """As in TensorFlow 1, `x:0` names an output and `x` an operation."""
         if isinstance(value, str):
             return self.output(value) if ":" in value else self.operation(value)
-        if isinstance(value, Output | Operation):
-            return self._own(value, what)
-        raise calls.wrong_type(what, "an Output, an Operation or a name", value)
+        if not isinstance(value, (Output, Operation)):
+            raise calls.wrong_type(what, "an Output, an Operation or a name", value)
+        if value._graph is self:
+            return value
+        if value._graph.closed:
+            raise ClosedError(f"{what} {value.name!r} belongs to a graph that is closed")
+        raise InvalidArgumentError(f"{what} {value.name!r} belongs to a different graph")
 
-    def _own(self, element: _Element, what: str) -> _Element:
-        if element.graph is self:
-            return element
-        if element.graph.closed:
-            raise ClosedError(f"{what} {element.name!r} belongs to a graph that is closed")
-        raise InvalidArgumentError(f"{what} {element.name!r} belongs to a different graph")
+    def _as_output(self, value: Any, what: str) -> Output:
+        """The same, where a name, or an operation with a sole output, stands for that output."""
+        found = self.output(value) if isinstance(value, str) else self._as_element(value, what)
+        if isinstance(found, Operation) and found._output_count != 1:
+            raise calls.wrong_type(what, "an Output or its name", value)
+        return found.output() if isinstance(found, Operation) else found
+
+    def _as_operation(self, value: Any, what: str) -> Operation:
+        """The same, where an output stands for its operation."""
+        found = self._as_element(value, what)
+        return found.operation if isinstance(found, Output) else found
 
 
 def split_name(name: str) -> tuple[str, int]:

@@ -29,10 +29,8 @@ class Tensor(Closing):
 
     def __init__(self, value: object, dtype: DTypeLike | None = None) -> None:
         self._code, array = typed_array(value, dtype, "the tensor")
-        if array.dtype != arrays.STRING and arrays.address(array) % arrays.ALIGNMENT:
-            unaligned, array = array, arrays.empty(array.shape, array.dtype)
-            array[...] = unaligned
-        self._array: Array | None = array.view()
+        is_aligned = not arrays.address(array) % arrays.ALIGNMENT
+        self._array: Array | None = array.view() if is_aligned else aligned_copy(array)
 
     @property
     def dtype(self) -> DType:
@@ -83,6 +81,15 @@ def convert(value: object, dtype: DType, what: str) -> Array:
     return arrays.convert(value.numpy() if isinstance(value, Tensor) else value, dtype, what)
 
 
+def aligned_copy(array: Array) -> Array:
+    """A copy of what `convert` gave. Strings need none, as `convert` always copies them."""
+    if array.dtype == arrays.STRING:
+        return array
+    copy = arrays.empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
 def has_own_type(value: object) -> bool:
     """Whether a value carries a dtype, as arrays do and Python's numbers and lists do not."""
     return hasattr(value, "__array__")
@@ -94,12 +101,17 @@ def natural_type(value: Any, what: str) -> int:
         return value._code
     if isinstance(value, str | bytes | bytearray):
         return datatypes.CODES["string"]
-    array = np.asarray(value) if has_own_type(value) else arrays.as_array(value, what)
-    if not has_own_type(value):
-        for name in _PYTHON_TYPES.get(arrays.kind_of(array.dtype), ()):
-            try:
-                arrays.convert(array, np.dtype(name), what)
-            except InvalidArgumentError:
-                continue
-            return datatypes.CODES[name]
-    return datatypes.code_of(array.dtype)
+    if has_own_type(value):
+        return datatypes.code_of(np.asarray(value).dtype)
+    array = arrays.as_array(value, what)
+    codes = (datatypes.CODES[name] for name in _PYTHON_TYPES.get(arrays.kind_of(array.dtype), ()))
+    return next((code for code in codes if holds(code, array)), 0) or datatypes.code_of(array.dtype)
+
+
+def holds(code: int, value: object) -> bool:
+    """Whether a value can have this type, and stay what it is."""
+    try:
+        typed_array(value, datatypes.name_of(code), "")
+    except InvalidArgumentError:
+        return False
+    return True

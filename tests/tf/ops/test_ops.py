@@ -50,7 +50,7 @@ __attribute__((constructor)) static void add_op(void) {
 
 def test_every_op_of_the_library_is_a_documented_method(ops):
     methods = [getattr(ops, name) for name in dir(ops) if not hasattr(tfpkg.Ops, name)]
-    methods = list(filter(inspect.isfunction, methods))
+    methods = list(filter(inspect.ismethod, methods))
     public = {op.name for op in registry.all_op_defs() if not op.name.startswith("_")}
     assert len(public) > 1000
     assert {method.__doc__.split("`")[1] for method in methods} == public

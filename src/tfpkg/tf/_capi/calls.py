@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -110,6 +111,14 @@ def c_string(value: object, what: str) -> bytes:
     if "\0" in value:
         raise errors.InvalidArgumentError(f"{what} cannot hold a NUL, but is {value!r}")
     return value.encode(errors="backslashreplace")
+
+
+def integer(value: Any, what: str) -> int:
+    """An argument that should be an integer, of Python's or numpy's."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise wrong_type(what, "an int", value) from None
 
 
 def wrong_type(what: str, expected: str, value: object) -> errors.InvalidTypeError:

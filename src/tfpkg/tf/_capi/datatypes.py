@@ -62,13 +62,7 @@ def dtype_of(code: int) -> DType | None:
     return DTYPES[base(code)] if has_array(code) else None
 
 
-def to_python(code: int) -> DType | str:
-    """The numpy dtype that stands for exactly this type, or else the type's name."""
-    dtype = dtype_of(code)
-    return dtype if dtype is not None and code_of(dtype) == base(code) else name_of(code)
-
-
-def code_of(value: Any) -> int:
+def code_of(value: Any, what: str = "") -> int:
     """The code for a TensorFlow type's name, or for anything that numpy takes as a dtype."""
     if isinstance(value, str) and value in CODES:
         return CODES[value]
@@ -79,7 +73,8 @@ def code_of(value: Any) -> int:
     except (KeyError, TypeError, ValueError, SyntaxError):
         pass
     raise InvalidArgumentError(
-        f"TensorFlow has no type {value!r}; give a numpy dtype or one of {', '.join(CODES)}"
+        f"TensorFlow has no type {value!r}{what and f' for {what}'}; give a numpy dtype or one of "
+        f"{', '.join(CODES)}"
     )
 
 

@@ -7,8 +7,7 @@ as a message.
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,7 @@ from tfpkg.errors import InvalidArgumentError
 from tfpkg.tf._capi import calls, datatypes
 from tfpkg.tf._tensor import Tensor, typed_array
 
-ABSENT = object()
-
+_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}  # Other kinds name their own.
 _MOST_AXES = 254
 _INT64_END = 1 << 63
 _MOST_TENSOR_BYTES = (1 << 31) - (1 << 20)  # A message ends at 2 GiB.
@@ -30,12 +28,11 @@ _MOST_TENSOR_BYTES = (1 << 31) - (1 << 20)  # A message ends at 2 GiB.
 def encode(kind: str, value: Any, what: str) -> Any:
     """The AttrValue for a value of a kind as op definitions name them: `int`, `list(shape)`."""
     item_kind = kind.removeprefix("list(").removesuffix(")")
-    field, convert = _ENCODERS[item_kind]
-    attr_value = protos.message("tensorflow.AttrValue")
+    field, attr_value = _FIELDS.get(item_kind, item_kind), protos.message("tensorflow.AttrValue")
     if item_kind == kind:
-        return attr_value(**{field: convert(value, what)})
-    listed = [convert(item, f"an item of {what}") for item in items(value, what, "a list")]
-    return attr_value(list={field: listed})
+        return attr_value(**{field: _encoded(kind, value, what)})
+    listed = items(value, what, "a list")
+    return attr_value(list={field: [_encoded(item_kind, x, f"an item of {what}") for x in listed]})
 
 
 def decode(attr: Any) -> Any:
@@ -49,19 +46,17 @@ def decode(attr: Any) -> Any:
 
 def _decoded(field: str, value: Any) -> Any:
     if field == "type":
-        return datatypes.to_python(value)
+        name, dtype = datatypes.name_of(value), datatypes.dtype_of(value)
+        return name if dtype is None or name.startswith("q") else dtype  # numpy has no `qint8`.
     if field == "shape":
         return datatypes.shape_of(value)
     return value.name if field == "func" else value
 
 
 def read(operation: Any, name: bytes) -> Any:
-    """The value of an operation's attribute, or ABSENT."""
+    """The value of a `TF_Operation`'s attribute."""
     api = tensorflow()
-    try:
-        data = calls.read(api.TF_OperationGetAttrValueProto, operation, name)
-    except InvalidArgumentError:
-        return ABSENT
+    data = calls.read(api.TF_OperationGetAttrValueProto, operation, name)
     attr = protos.message("tensorflow.AttrValue").FromString(data)
     # A TensorProto has many encodings, so the library decodes the tensor.
     if attr.HasField("tensor"):
@@ -95,47 +90,36 @@ def items(value: Any, what: str, expected: str) -> list[Any]:
     raise calls.wrong_type(what, expected, value)
 
 
-def _string(value: Any, what: str) -> bytes:
-    if not isinstance(value, str | bytes | bytearray):
-        raise calls.wrong_type(what, "str or bytes", value)
-    return bytes(arrays.convert(value, arrays.STRING, what).item())
-
-
-def _int(value: Any, what: str) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise calls.wrong_type(what, "an int", value) from None
-    if not -_INT64_END <= number < _INT64_END:
-        raise InvalidArgumentError(f"{what} takes int64, and the value {number} overflows it")
-    return number
-
-
-def _float(value: Any, what: str) -> float:
-    array = arrays.convert(value, np.dtype(np.float32), what)
-    if array.ndim:
-        raise calls.wrong_type(what, "a float", value)
-    return float(array)
-
-
-def _bool(value: Any, what: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise calls.wrong_type(what, "a bool", value)
-    return bool(value)
-
-
-def _type(value: Any, what: str) -> int:
-    try:
-        return datatypes.code_of(value)
-    except InvalidArgumentError as error:
-        raise InvalidArgumentError(f"{what}: {error}") from None
+def _encoded(kind: str, value: Any, what: str) -> Any:
+    match kind:
+        case "string" if isinstance(value, str | bytes | bytearray):
+            return bytes(arrays.convert(value, arrays.STRING, what).item())
+        case "bool" if isinstance(value, bool | np.bool_):
+            return bool(value)
+        case "float" if not (array := arrays.convert(value, np.dtype(np.float32), what)).ndim:
+            return float(array)
+        case "int":
+            if not -_INT64_END <= (number := calls.integer(value, what)) < _INT64_END:
+                raise InvalidArgumentError(
+                    f"{what} takes int64, and the value {number} overflows it"
+                )
+            return number
+        case "type":
+            return datatypes.code_of(value, what)
+        case "shape":
+            return _shape(value, what)
+        case "tensor":
+            return _tensor(value, what)
+        case "func":
+            return {"name": calls.c_string(value, f"{what}, a function's name,").decode()}
+    raise calls.wrong_type(what, "str or bytes" if kind == "string" else f"a {kind}", value)
 
 
 def _shape(value: Any, what: str) -> dict[str, Any]:
     if value is None:
         return {"unknown_rank": True}
     listed = items(value, what, "a sequence of sizes, or None")
-    sizes = [-1 if size is None else _int(size, f"a size in {what}") for size in listed]
+    sizes = [-1 if size is None else _encoded("int", size, f"a size in {what}") for size in listed]
     if min(sizes, default=0) < -1:
         raise InvalidArgumentError(
             f"{what} has the size {min(sizes)}; an unknown one is None or -1"
@@ -156,19 +140,3 @@ def _tensor(value: Any, what: str) -> dict[str, Any]:
         )
     content = {"string_val": list(array.flat)} if strings else {"tensor_content": array.tobytes()}
     return {"dtype": code, "tensor_shape": _shape(array.shape, what), **content}
-
-
-def _function(value: Any, what: str) -> dict[str, Any]:
-    return {"name": calls.c_string(value, f"{what}, a function's name,").decode()}
-
-
-_ENCODERS: dict[str, tuple[str, Callable[[Any, str], Any]]] = {
-    "string": ("s", _string),
-    "int": ("i", _int),
-    "float": ("f", _float),
-    "bool": ("b", _bool),
-    "type": ("type", _type),
-    "shape": ("shape", _shape),
-    "tensor": ("tensor", _tensor),
-    "func": ("func", _function),
-}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from itertools import repeat
 from typing import Any
 
 from tfpkg.errors import InvalidArgumentError
@@ -10,7 +12,7 @@ from tfpkg.tf._graph import Graph
 from tfpkg.tf._messages import attr_values
 from tfpkg.tf._operation import Operation, Output
 from tfpkg.tf._ops.op_signature import parameter
-from tfpkg.tf._tensor import Tensor, has_own_type, natural_type, typed_array
+from tfpkg.tf._tensor import has_own_type, holds, natural_type, typed_array
 
 
 def is_list(arg: Any) -> bool:
@@ -18,36 +20,29 @@ def is_list(arg: Any) -> bool:
     return bool(arg.number_attr or arg.type_list_attr)
 
 
-def resolve(graph: Graph, op_def: Any, given: dict[str, Any]) -> list[list[Output | Tensor]]:
-    """For each input of an op, the graph's outputs to read and the constants to add."""
-    groups = [(arg, _values(graph, op_def, arg, given)) for arg in op_def.input_arg]
-    shared: dict[str, list[Any]] = {}
-    for arg, values in groups:
-        if arg.type_attr:
-            shared.setdefault(arg.type_attr, []).extend(values)
-    types = {
-        attr.name: _common_type(attr, shared[attr.name], given.get(parameter(attr.name)), op_def)
+def resolve(graph: Graph, op_def: Any, given: dict[str, Any]) -> list[list[Any]]:
+    """For each input of an op: outputs of the graph, and the array and type of each constant."""
+    groups, peers = [], defaultdict[str, list[Any]](list)
+    for arg in op_def.input_arg:
+        value, what = given[parameter(arg.name)], f"input {arg.name!r} of {op_def.name}"
+        listed = attr_values.items(value, what, "a list") if is_list(arg) else [value]
+        groups.append((arg, what, values := [_checked(graph, item, what) for item in listed]))
+        peers[arg.type_attr] += values
+    common = {
+        attr.name: _common_type(attr, peers[attr.name], given.get(parameter(attr.name)), op_def)
         for attr in op_def.attr
-        if shared.get(attr.name)
+        if peers.get(attr.name)
     }
     return [
-        _typed(values, _item_types(arg, values, types, given), _what(op_def, arg))
-        for arg, values in groups
+        [*map(_typed, values, _item_types(arg, values, common, given), repeat(what))]
+        for arg, what, values in groups
     ]
 
 
-def _what(op_def: Any, arg: Any) -> str:
-    return f"input {arg.name!r} of {op_def.name}"
-
-
-def _values(graph: Graph, op_def: Any, arg: Any, given: dict[str, Any]) -> list[Any]:
-    value, what = given[parameter(arg.name)], _what(op_def, arg)
-    values = attr_values.items(value, what, "a list") if is_list(arg) else [value]
-    for item in values:
-        if isinstance(item, list | tuple) and any(isinstance(part, Output) for part in item):
-            raise InvalidArgumentError(f"{what} takes one tensor; join outputs with ops.pack()")
-    nodes = Output | Operation
-    return [graph._as_output(item, what) if isinstance(item, nodes) else item for item in values]
+def _checked(graph: Graph, value: Any, what: str) -> Any:
+    if isinstance(value, list | tuple) and any(isinstance(part, Output) for part in value):
+        raise InvalidArgumentError(f"{what} takes one tensor; join outputs with ops.pack()")
+    return graph._as_output(value, what) if isinstance(value, Output | Operation) else value
 
 
 def _common_type(attr: Any, values: list[Any], chosen: Any, op_def: Any) -> int:
@@ -64,17 +59,9 @@ def _common_type(attr: Any, values: list[Any], chosen: Any, op_def: Any) -> int:
     allowed = list(attr.allowed_values.list.type)
     candidates = (*natural, *default, datatypes.CODES["float32"], *allowed)
     for code in candidates:
-        if (not allowed or code in allowed) and all(_holds(code, value) for value in values):
+        if (not allowed or code in allowed) and all(holds(code, value) for value in values):
             return int(code)
     return natural[0]
-
-
-def _holds(code: int, value: object) -> bool:
-    try:
-        typed_array(value, datatypes.name_of(code), "")
-    except InvalidArgumentError:
-        return False
-    return True
 
 
 def _item_types(arg: Any, values: list[Any], types: dict[str, int], given: dict[str, Any]) -> Any:
@@ -91,11 +78,8 @@ def _item_types(arg: Any, values: list[Any], types: dict[str, int], given: dict[
     return chosen
 
 
-def _typed(values: list[Any], types: list[Any], what: str) -> list[Output | Tensor]:
-    results: list[Output | Tensor] = []
-    for value, dtype in zip(values, types, strict=True):
-        if not isinstance(value, Output):
-            code, array = typed_array(value, dtype, what)
-            value = Tensor(array, datatypes.name_of(code))
-        results.append(value)
-    return results
+def _typed(value: Any, dtype: Any, what: str) -> Output | tuple[Any, str]:
+    if isinstance(value, Output):
+        return value
+    code, array = typed_array(value, dtype, what)
+    return array, datatypes.name_of(code)

@@ -38,7 +38,8 @@ def signature(op_def: Any) -> inspect.Signature:
         if attr.name in inferred:
             optional[parameter(attr.name)] = None
         elif attr.HasField("default_value"):
-            optional[parameter(attr.name)] = _default(attr)
+            is_message = "tensor" in attr.type or "func" in attr.type
+            optional[parameter(attr.name)] = None if is_message else _shown(attr.default_value)
         else:
             required.append(parameter(attr.name))
     optional["name"] = None
@@ -67,10 +68,6 @@ def documentation(op_def: Any) -> str:
 def _inferred_attrs(op_def: Any) -> set[str]:
     fields = ("type_attr", "number_attr", "type_list_attr")
     return {getattr(arg, field) for arg in op_def.input_arg for field in fields}
-
-
-def _default(attr: Any) -> Any:
-    return None if "tensor" in attr.type or "func" in attr.type else _shown(attr.default_value)
 
 
 def _shown(attr_value: Any) -> Any:

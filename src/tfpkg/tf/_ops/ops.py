@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import threading
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from itertools import islice
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from tfpkg._native.bindings import tensorflow
@@ -32,6 +35,15 @@ class _Blocks(threading.local):
     device = ""
     control_inputs: tuple[Operation, ...] = ()
 
+    @contextmanager
+    def within(self, field: str, update: Callable[[Any], Any]) -> Iterator[None]:
+        outer = getattr(self, field)
+        setattr(self, field, update(outer))
+        try:
+            yield
+        finally:
+            setattr(self, field, outer)
+
 
 class Ops:
     """Adds operations to a graph: `ops.mat_mul(a, b, transpose_b=True, name="product")`.
@@ -46,69 +58,49 @@ class Ops:
     def __init__(self, graph: Graph) -> None:
         if not isinstance(graph, Graph):
             raise calls.wrong_type("the graph of Ops", "a Graph", graph)
-        self._adder = _Adder(graph)
+        self._graph, self._blocks = graph, _Blocks()
 
     @property
     def graph(self) -> Graph:
         """The graph that operations are added to."""
-        return self._adder.graph
+        return self._graph
 
     def constant(
         self, value: object, dtype: DTypeLike | None = None, *, name: str | None = None
     ) -> Output:
         """A constant, typed as `Tensor(value, dtype)` is."""
-        return self._adder.constant(Tensor(value, dtype), name)
+        tensor = Tensor(value, dtype)
+        builder = self._start("Const", name).set_attr_type("dtype", tensor.type_name)
+        return builder.set_attr_tensor("value", tensor).build().output()
 
     def name_scope(self, name: str) -> AbstractContextManager[None]:
         """Within the `with` block, names start with `name/`. Scopes nest."""
         naming.node_name(name, "the name scope")
-        return self._adder.within("prefix", lambda outer: f"{outer}{name.rstrip('/')}/")
+        return self._blocks.within("prefix", lambda outer: f"{outer}{name.rstrip('/')}/")
 
     def device(self, device: str) -> AbstractContextManager[None]:
         """Within the `with` block, operations ask for this device; `""` asks for none."""
         naming.device_name(device)
-        return self._adder.within("device", lambda outer: device)
+        return self._blocks.within("device", lambda outer: device)
 
     def control_dependencies(
         self, operations: Iterable[Operation | Output | str]
     ) -> AbstractContextManager[None]:
         """Within the `with` block, new operations wait for `operations`, as in any outer block."""
         listed = attr_values.items(operations, "control dependencies", "a list")
-        inputs = [self.graph._as_operation(item, "the control input") for item in listed]
-        return self._adder.within("control_inputs", lambda outer: (*outer, *inputs))
+        inputs = [self._graph._as_operation(item, "the control input") for item in listed]
+        return self._blocks.within("control_inputs", lambda outer: (*outer, *inputs))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
             raise AttributeError(name)
-        function = self.__dict__[name] = _function(self._adder, name, op_def_of(name))
-        return function
+        return MethodType(_method(name), self)
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *_list_ops()})
 
-
-class _Adder:
-    """The state of an `Ops`, kept apart so that the cached op functions form no reference cycle."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self._blocks = _Blocks()
-
-    @contextmanager
-    def within(self, field: str, update: Callable[[Any], Any]) -> Iterator[None]:
-        outer = getattr(self._blocks, field)
-        setattr(self._blocks, field, update(outer))
-        try:
-            yield
-        finally:
-            setattr(self._blocks, field, outer)
-
-    def constant(self, tensor: Tensor, name: str | None = None) -> Output:
-        builder = self._start("Const", name).set_attr_type("dtype", tensor.type_name)
-        return builder.set_attr_tensor("value", tensor).build().output()
-
-    def add(self, op_def: Any, given: dict[str, Any]) -> Operation:
-        inputs = op_inputs.resolve(self.graph, op_def, given)
+    def _add(self, op_def: Any, given: dict[str, Any]) -> Operation:
+        inputs = op_inputs.resolve(self._graph, op_def, given)
         builder = self._start(op_def.name, given.get("name"))
         if op_def.name == "VarHandleOp":  # With no shared name, all variables would be one.
             builder.set_attr_string("shared_name", builder._name)
@@ -117,7 +109,7 @@ class _Adder:
             if value is not None or (attr.type == "shape" and key in given):
                 builder.set_attr(attr.name, value)
         for arg, values in zip(op_def.input_arg, inputs, strict=True):
-            outputs = [self.constant(item) if isinstance(item, Tensor) else item for item in values]
+            outputs = [x if isinstance(x, Output) else self.constant(*x) for x in values]
             if op_inputs.is_list(arg):
                 builder.add_input_list(outputs)
             else:
@@ -127,10 +119,10 @@ class _Adder:
     def _start(self, op_type: str, name: str | None) -> OperationBuilder:
         scope = self._blocks
         if name is None:
-            name = self.graph._unique_name(scope.prefix + op_type)
+            name = self._graph._unique_name(scope.prefix + op_type)
         else:
             name = scope.prefix + calls.c_string(name, "the operation's name").decode()
-        builder = self.graph.op_builder(op_type, name).set_device(scope.device)
+        builder = self._graph.op_builder(op_type, name).set_device(scope.device)
         for operation in scope.control_inputs:
             builder.add_control_input(operation)
         return builder
@@ -138,9 +130,13 @@ class _Adder:
 
 def op_def_of(name: str) -> Any:
     """The definition of the op that `Ops` calls `name`."""
-    if name not in _op_types and name not in _list_ops():
-        hint = naming.suggest(op_signature.snake_case(name), _op_types)
-        raise AttributeError(f"libtensorflow has no op {name!r}{hint}")
+    if name not in _op_types:
+        usual = name.title().replace("_", "")  # Only an op with an acronym needs the long list.
+        if op_signature.snake_case(usual) == name and not registry.lacking([usual]):
+            _op_types[name] = usual
+        elif name not in _list_ops():
+            hint = naming.suggest(op_signature.snake_case(name), _op_types)
+            raise AttributeError(f"libtensorflow has no op {name!r}{hint}")
     return registry.op_def(_op_types[name])
 
 
@@ -152,43 +148,36 @@ def _list_ops() -> dict[str, str]:
     return _op_types
 
 
-def _function(adder: _Adder, name: str, op_def: Any) -> Callable[..., Any]:
+@cache
+def _method(name: str) -> Callable[..., Any]:
+    op_def = op_def_of(name)
     signature = op_signature.signature(op_def)
+    fields = [op_signature.identifier(arg.name) for arg in op_def.output_arg]
+    record: Any = namedtuple(op_def.name.replace(">", "_"), fields, rename=True)  # type: ignore[misc]
 
-    def function(*args: Any, **kwargs: Any) -> Any:
+    def method(ops: Ops, /, *args: Any, **kwargs: Any) -> Any:
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise InvalidTypeError(f"{name}{signature}: {error}") from None
-        return _results(adder.add(op_def, given), op_def)
+        operation = ops._add(op_def, given)
+        outputs = iter(operation.outputs)
+        results = [_take(outputs, operation, arg) for arg in op_def.output_arg]
+        if len(results) > 1:
+            return record(*results)
+        return results[0] if results else operation
 
-    function.__name__ = name
-    function.__qualname__ = f"Ops.{name}"
-    function.__doc__ = op_signature.documentation(op_def)
-    function.__signature__ = signature  # type: ignore[attr-defined]
-    return function
-
-
-def _results(operation: Operation, op_def: Any) -> Any:
-    outputs = iter(operation.outputs)
-    results = [
-        [next(outputs) for _ in range(_list_length(operation, arg.name))]
-        if op_inputs.is_list(arg)
-        else next(outputs)
-        for arg in op_def.output_arg
-    ]
-    if len(results) > 1:
-        return _result_type(op_def.name)(*results)
-    return results[0] if results else operation
+    method.__name__, method.__qualname__ = name, f"Ops.{name}"
+    method.__doc__ = op_signature.documentation(op_def)
+    first = inspect.Parameter("_ops", inspect.Parameter.POSITIONAL_ONLY)
+    vars(method)["__signature__"] = inspect.Signature([first, *signature.parameters.values()])
+    return method
 
 
-def _list_length(operation: Operation, arg: str) -> int:
-    function = tensorflow().TF_OperationOutputListLength
+def _take(outputs: Iterator[Output], operation: Operation, arg: Any) -> Output | list[Output]:
+    """Those of an operation's outputs that make up one output of its op."""
+    if not op_inputs.is_list(arg):
+        return next(outputs)
+    length = tensorflow().TF_OperationOutputListLength
     with operation.graph._handle:
-        return int(calls.call(function, operation._pointer, arg.encode()))
-
-
-@cache
-def _result_type(op_type: str) -> Any:
-    fields = [op_signature.identifier(arg.name) for arg in registry.op_def(op_type).output_arg]
-    return namedtuple(op_type.replace(">", "_"), fields, rename=True)
+        return [*islice(outputs, calls.call(length, operation._pointer, arg.name.encode()))]
