@@ -44,7 +44,7 @@ def test_a_sample_of_all_types_and_forms_conforms():
 
 
 def test_the_suite_finds_what_the_converter_gets_wrong_without_the_rules(monkeypatch):
-    monkeypatch.setattr(rewrites, "apply", lambda graph_def: rewrites.KeptOps())
+    monkeypatch.setattr(rewrites, "apply", lambda graph_def, variables: {})
     names = ["Softplus", "Range", "StridedSlice of a row", "NonMaxSuppressionV3 at 0.5", "Relu"]
     data, cases = harness.converted(harness.variants(names, ["open"]))
     failed = [case.variant[0] for case in cases if harness.comparing.differences(data, case, {})]

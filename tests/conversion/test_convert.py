@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 import tomllib
@@ -13,9 +14,10 @@ import pytest
 import support
 import tfpkg
 from tfpkg._conversion import converter
+from tfpkg._native import protos
 from tfpkg._version import CONVERTER_VERSION
 from tfpkg.cli import main
-from tfpkg.errors import ConversionError, InvalidArgumentError, UnimplementedError
+from tfpkg.errors import ConversionError, InvalidArgumentError, InvalidTypeError, UnimplementedError
 
 MODELS = support.FIXTURES / "conversion"
 DIGITS = support.ROOT / "examples" / "digits_saved_model"
@@ -81,6 +83,31 @@ def test_a_mismatch_leaves_the_earlier_file(out, frozen):
     with pytest.raises(ConversionError, match=r"'y:0' of .*float32\[[13], 2\].* differs"):
         tfpkg.convert(graph, out)
     assert [file.read_bytes() for file in out.parent.iterdir()] == [b"earlier"]
+
+
+def test_a_signature_may_have_a_variables_name(out, tmp_path):
+    folder = shutil.copytree(MODELS / "gated", tmp_path / "model")
+    saved = protos.message("tensorflow.SavedModel").FromString(
+        (folder / "saved_model.pb").read_bytes()
+    )
+    (meta_graph,) = saved.meta_graphs
+    name = next(node.name for node in meta_graph.graph_def.node if node.op == "VarHandleOp")
+    meta_graph.signature_def[name].CopyFrom(meta_graph.signature_def["serving_default"])
+    (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
+    assert list(tfpkg.convert(folder, out, signature=name).errors) == [name]
+
+
+def test_an_example_that_is_no_data_and_a_faulty_listener_are_told_apart(out):
+    with pytest.raises(InvalidTypeError, match="an example is an array"):
+        tfpkg.convert(DIGITS, out, examples=[lambda: 1])
+    with pytest.raises(TypeError, match=r"^(?!an example).*takes 1 positional argument"):
+        tfpkg.convert(DIGITS, out, progress=lambda stage: None)
+
+
+def test_a_frozen_application_is_told_to_ship_the_file(out, monkeypatch):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    with pytest.raises(tfpkg.errors.UnavailableError, match=r"ship the \.tflite file"):
+        tfpkg.convert(DIGITS, out)
 
 
 def test_the_command_quantises_and_reports_the_error_on_given_inputs(out, capsys):

@@ -54,7 +54,7 @@ def convert_here(tmp_path, monkeypatch):
     def convert(graph, quantize, rows, tolerance=None, speedups=()):
         upcoming = iter(speedups)
         monkeypatch.setattr(schemes, "_shortest_times", lambda _: [next(upcoming, 2), 1])
-        job = Job(Options(), [None], quantize, tolerance, [rows])
+        job = Job(Options(), quantize, tolerance, [rows])
         return worker._convert(finding.find(graph), job, None, tmp_path / "model")
 
     return convert

@@ -71,7 +71,7 @@ def test_a_signature_that_takes_no_seeded_input_is_not_passed_unchecked(shapes):
 )
 def test_only_a_batch_is_split_into_rows(frozen, declared, given, calls):
     signature = tfpkg.load(frozen(lambda ops, x: ops.neg(x, name="y"), declared)).default_signature
-    assert len(trials.example_calls(signature, [np.ones(given)], by_row=True)) == calls
+    assert len(trials.example_calls(signature, np.ones(given), by_row=True)) == calls
 
 
 @pytest.mark.parametrize(("count", "calibrating"), [(7, 7), (8, 6), (40, 30)])

@@ -121,10 +121,10 @@ def convert(folder: Path, tag: str, signatures: Iterable[str], quantize: str | N
     messages = []
     for constructor, data in zip(constructors, serialized, strict=True):
         messages.append(message := ctypes.create_string_buffer(_MESSAGE_BYTES))
-        _function(constructor, None, c_void_p, c_void_p)(message, None)
-        if not _function(parse_name, c_bool, c_void_p, c_char_p, c_int)(message, data, len(data)):
+        function(constructor, None, c_void_p, c_void_p)(message, None)
+        if not function(parse_name, c_bool, c_void_p, c_char_p, c_int)(message, data, len(data)):
             raise ConversionError("libtensorflow does not understand the converter's flags")
-    run = _function(convert_name, _Status, *[c_void_p] * 4)
+    run = function(convert_name, _Status, *[c_void_p] * 4)
     return _through_cxx(lambda result: run(*messages, result, None))
 
 
@@ -144,7 +144,7 @@ def quantize(calibrated: bytes) -> bytes:
         view.reverse()
     before = (*view, float32_type, float32_type, int8_type, nothing, no, no)
     after = (no, no, c_bool(True), nothing, nothing, no, no, nothing)  # True: scales are float32.
-    run = _function(name, _Status, *map(type, before), c_void_p, *map(type, after))
+    run = function(name, _Status, *map(type, before), c_void_p, *map(type, after))
     return _through_cxx(lambda result: run(*before, result, *after))
 
 
@@ -154,8 +154,8 @@ def _through_cxx(call: Callable[[object], _Status]) -> bytes:
     if sys.platform == "linux":  # An empty string points at its own buffer; libc++'s is all zeros.
         result.data = ctypes.addressof(result) + _String.inline.offset
     status = ctypes.byref(call(ctypes.byref(result)))
-    if _function("TF_GetCode", c_int, c_void_p)(status):
-        raise _refusal(_function("TF_Message", c_char_p, c_void_p)(status).decode(errors="replace"))
+    if function("TF_GetCode", c_int, c_void_p)(status):
+        raise _refusal(function("TF_Message", c_char_p, c_void_p)(status).decode(errors="replace"))
     return ctypes.string_at(result.data, result.size)
 
 
@@ -168,7 +168,8 @@ def _through_python(name: str, *arguments: Any) -> bytes:
         raise _refusal(str(error)) from None
 
 
-def _function(name: str, result: Any, *arguments: Any) -> Any:
+def function(name: str, result: Any, *arguments: Any) -> Any:
+    """Any export of libtensorflow, with these C types."""
     return ctypes.CFUNCTYPE(result, *arguments)(libraries.load("tensorflow").address(name))
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tfpkg._conversion import converter, finishing, lists, rewrites, twins
-from tfpkg._conversion.rewrites import stored
+from tfpkg._conversion.rewrites import kept_ops
 from tfpkg._native import protos
 from tfpkg._native.arrays import Array
 from tfpkg.errors import ConversionError
@@ -45,21 +45,20 @@ class StandIn:
         self.twins = twins.find(graph_def, signatures)
         """For each signature that is left out, the signature that it repeats."""
         self._signatures = {key: each for key, each in signatures.items() if key not in self.twins}
-        self._ends = [
-            spec.name
-            for signature in self._signatures.values()
-            for spec in (*signature.inputs.values(), *signature.outputs.values())
-        ]
-        self._used = _used_nodes(graph_def, self._ends)
-        _refuse_old_state(self._used)
-        self._tables = {node.name: self._content(node.name) for node in self._nodes(*_TABLES)}
-        self._stored: dict[str, Array] = {}
-        model = self._saved_model()
-        graph_def = model.meta_graphs[0].graph_def
+        sides = (side for each in self._signatures.values() for side in (each.inputs, each.outputs))
+        used = _used_nodes(graph_def, [spec.name for side in sides for spec in side.values()])
+        _refuse_old_state(used)
+        self._tables = {node.name: self._content(node) for node in used if node.op in _TABLES}
+        handles = [node for node in used if node.op == "VarHandleOp"]
+        model = protos.message("tensorflow.SavedModel")(saved_model_schema_version=1)
+        meta_graph = model.meta_graphs.add(meta_info_def={"tags": [_TAG]})
+        (folder / "variables").mkdir(parents=True)
+        variables = self._add_checkpoint(meta_graph.saver_def, handles) if handles else {}
+        self._add_signatures(meta_graph.signature_def)
+        graph_def = self._add_graph(meta_graph)
         # tfpkg's own kernels change a list in place, whereas each write copies a tensor.
         self._why_lists = lists.as_tensors(graph_def) if portable else None
-        stored.note_values(graph_def, self._stored)
-        self._kept = rewrites.apply(graph_def)
+        self._why_kept = rewrites.apply(graph_def, variables)
         (folder / "saved_model.pb").write_bytes(model.SerializeToString())
 
     @property
@@ -70,7 +69,7 @@ class StandIn:
     def convert(self, quantize: str | None) -> bytes:
         """The Lite model, yet to be finished. This does not use the session."""
         data = converter.convert(self._folder, _TAG, self._signatures, quantize)
-        return self._kept.restore(data)
+        return kept_ops.restore(data, self._why_kept)
 
     def finish(self, data: bytes) -> bytes:
         """The file for a model from `convert`, which may have been quantised since."""
@@ -80,105 +79,74 @@ class StandIn:
         """Why an op of the Lite model is a Flex op."""
         if "TensorList" in op and self._why_lists:
             return self._why_lists
-        return self._kept.reasons.get(op, "Lite has no built-in op for these types and shapes")
-
-    def _saved_model(self) -> Any:
-        """The SavedModel's message. Its variables are written to the folder."""
-        (variables := self._folder / "variables").mkdir(parents=True)
-        model = protos.message("tensorflow.SavedModel")(saved_model_schema_version=1)
-        meta_graph = model.meta_graphs.add(meta_info_def={"tags": [_TAG]})
-        outputs: list[str] = []
-        for key, signature in self._signatures.items():
-            _describe(meta_graph.signature_def[key].inputs, signature.inputs)
-            _describe(meta_graph.signature_def[key].outputs, signature.outputs)
-            outputs += map(self._keep_name, meta_graph.signature_def[key].outputs.values())
-        roots = [
-            *self._ends,
-            *outputs,
-            *self._add_checkpoint(meta_graph.saver_def, variables / "variables"),
-            *self._add_table_filler(meta_graph.signature_def),
-        ]
-        whole, graph_def = self._graph_def(), meta_graph.graph_def
-        graph_def.versions.CopyFrom(whole.versions)
-        graph_def.node.extend(_used_nodes(whole, roots))
-        library = FunctionLibrary(whole)
-        called = sorted(library.reached(graph_def.node))
-        graph_def.library.function.extend(library.functions[name] for name in called)
-        self._simplify(graph_def)
-        return model
-
-    def _keep_name(self, info: Any) -> str:
-        """The converter replaces the nodes of a TensorFlow 1 loop or branch, names and all."""
-        output = self._session.graph.output(info.name)
-        if output.operation.type in ("Exit", "Merge"):
-            info.name = self._ops.identity(output).name
-        return str(info.name)
+        return self._why_kept.get(op, "Lite has no built-in op for these types and shapes")
 
     def _graph_def(self) -> Any:
         return protos.message("tensorflow.GraphDef").FromString(self._session.graph.to_graph_def())
 
-    def _nodes(self, *ops: str) -> list[Any]:
-        return [node for node in self._used if node.op in ops]
+    def _content(self, table: Any) -> list[Array]:
+        """A table's keys and its values."""
+        types = (datatypes.name_of(table.attr[key].type) for key in ("key_dtype", "value_dtype"))
+        content = self._ops.lookup_table_export_v2(self._session.graph.output(table.name), *types)
+        return list(self._session.run(list(content)))
 
-    def _content(self, name: str) -> tuple[Array, Array]:
-        table = self._session.graph.operation(name)
-        types = {"Tkeys": table.get_attr("key_dtype"), "Tvalues": table.get_attr("value_dtype")}
-        keys, values = self._session.run(
-            list(self._ops.lookup_table_export_v2(table.output(), **types))
-        )
-        return keys, values
-
-    def _add_checkpoint(self, saver_def: Any, prefix: Path) -> list[str]:
-        """Save the variables, and return the op that restores them."""
-        ops, graph = self._ops, self._session.graph
-        variables = [graph.operation(node.name) for node in self._nodes("VarHandleOp")]
-        if not variables:
-            return []
-        names, slices = [variable.name for variable in variables], [""] * len(variables)
-        dtypes = [variable.get_attr("dtype") for variable in variables]
-        values = [
-            ops.read_variable_op(variable.output(), dtype=dtype)
-            for variable, dtype in zip(variables, dtypes, strict=True)
-        ]
-        arrays = dict(zip(names, map(np.asarray, self._session.run(values)), strict=True))
-        _refuse_asset_paths(arrays.values())
-        self._stored = stored.worth_noting(arrays)
-        path = ops.constant(os.fsencode(prefix))
-        self._session.run(ops.save_v2(path, names, slices, values))
+    def _add_checkpoint(self, saver_def: Any, nodes: list[Any]) -> dict[str, Array]:
+        """Save some variables, add the op that restores them, and return their values."""
+        ops, names, slices = self._ops, [node.name for node in nodes], [""] * len(nodes)
+        handles = [*map(self._session.graph.output, names)]
+        dtypes = [datatypes.name_of(node.attr["dtype"].type) for node in nodes]
+        reads = [*map(ops.read_variable_op, handles, dtypes)]
+        values = [*map(np.asarray, self._session.run(reads))]
+        _refuse_asset_paths(values)
+        path = ops.constant(os.fsencode(self._folder / "variables" / "variables"))
+        self._session.run(ops.save_v2(path, names, slices, reads))
         restored = ops.restore_v2(path, names, slices, dtypes=dtypes)
-        restore = self._group(
-            ops.assign_variable_op(variable.output(), value)
-            for variable, value in zip(variables, restored, strict=True)
-        )
-        saver_def.filename_tensor_name, saver_def.restore_op_name = path.name, restore
-        saver_def.version = saver_def.V2
-        return [restore]
+        saver_def.restore_op_name = self._group(map(ops.assign_variable_op, handles, restored))
+        saver_def.filename_tensor_name, saver_def.version = path.name, saver_def.V2
+        return dict(zip(names, values, strict=True))
 
-    def _add_table_filler(self, signature_defs: Any) -> list[str]:
-        """Return the op that fills each table from constants."""
-        if not self._tables:
-            return []
-        filler = self._group(
-            self._ops.lookup_table_import_v2(self._session.graph.output(name), *content)
-            for name, content in self._tables.items()
-        )
-        signature_defs[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name = filler
-        return [filler]
+    def _add_signatures(self, signature_defs: Any) -> None:
+        """One more signature fills each table from constants."""
+        ops, graph = self._ops, self._session.graph
+        for key, signature in self._signatures.items():
+            _describe(signature_defs[key].inputs, signature.inputs)
+            _describe(signature_defs[key].outputs, signature.outputs)
+            for info in signature_defs[key].outputs.values():
+                # The converter replaces the nodes of a TensorFlow 1 loop or branch, names and all.
+                if (output := graph.output(info.name)).operation.type in ("Exit", "Merge"):
+                    info.name = ops.identity(output).name
+        if self._tables:
+            signature_defs[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name = self._group(
+                ops.lookup_table_import_v2(graph.output(name), *content)
+                for name, content in self._tables.items()
+            )
 
     def _group(self, operations: Iterable[Operation]) -> str:
         with self._ops.control_dependencies(list(operations)):
             return str(self._ops.no_op().name)
 
+    def _add_graph(self, meta_graph: Any) -> Any:
+        """Copy the nodes and functions that the saver and the signatures need, and return them."""
+        sides = (side for s in meta_graph.signature_def.values() for side in (s.inputs, s.outputs))
+        ends = [info.name for side in sides for info in side.values()]
+        whole, graph_def = self._graph_def(), meta_graph.graph_def
+        graph_def.versions.CopyFrom(whole.versions)
+        graph_def.node.extend(_used_nodes(whole, [*ends, meta_graph.saver_def.restore_op_name]))
+        library = FunctionLibrary(whole)
+        called = sorted(library.reached(graph_def.node))
+        graph_def.library.function.extend(library.functions[name] for name in called)
+        self._simplify(graph_def)
+        return graph_def
+
     def _simplify(self, graph_def: Any) -> None:
-        inner = (node for function in graph_def.library.function for node in function.node_def)
-        for node in (*graph_def.node, *inner):
+        for node in registry.nodes(graph_def):
             node.ClearField("device")
             node.attr.pop("_class", None)  # Places a node on the device of another.
         for function in graph_def.library.function:
             # Keras 2 marks its LSTMs for a fused op, which carries its state from call to call.
             function.attr.pop("api_implements", None)
         owners: dict[tuple[bytes, bytes], str] = {}
-        for node in graph_def.node:
+        for node in [*graph_def.node]:
             if node.op in _TABLES:
                 node.op = "HashTableV2"  # A table that a call writes to then fails the check.
             elif node.op in _OLD_VARIABLES:
@@ -187,9 +155,13 @@ class StandIn:
                 node_defs.rewrite(node, "Const", [], dtype=node.attr["dtype"].type, value=value)
             elif node.op == "VarHandleOp":
                 # The converter fetches a variable from the node that has the variable's name.
-                name = node.attr["shared_name"].s or node.name.encode()
-                first = owners.setdefault((node.attr["container"].s, name), node.name)
-                node.attr["shared_name"].s = first.encode()
+                key = node.attr["container"].s, node.attr["shared_name"].s or node.name.encode()
+                owner = node
+                if node.name in self._signatures:  # No variable may have a signature's name.
+                    name = f"{node.name}/tfpkg_variable"
+                    owner = graph_def.node.add(name=name, op=node.op, attr=node.attr)
+                first = owners.setdefault(key, owner.name).encode()
+                node.attr["shared_name"].s = owner.attr["shared_name"].s = first
 
 
 def _used_nodes(graph_def: Any, roots: Iterable[str]) -> list[Any]:

@@ -108,9 +108,9 @@ def convert(
     options = Options(
         signature=signature, tags=tags, inputs=inputs, outputs=outputs, max_bytes=max_bytes
     ).checked(found)
-    wanted = job.Job(options, [signature], quantize, tolerance, _calls(examples))
+    wanted = job.Job(options, quantize, tolerance, _calls(examples))
     result = job.run(found, wanted, listener=progress)
-    refuse_to_replace(str(path), result.files, "a file that the model reads")
+    refuse_to_replace(str(path), result.facts["files"], "a file that the model reads")
     with replacing(str(path)) as file:
         file.write(result.data)
     return Conversion(path=path, size=len(result.data), **result.report)

@@ -52,19 +52,13 @@ class Trial(NamedTuple):
         return f"{self.signature}({', '.join(shown)})"
 
 
-def example_calls(
-    signature: Signature, examples: Iterable[Any], *, by_row: bool
-) -> list[dict[str, Array]]:
-    """Each example's arrays by name, or with `by_row` each of its rows, if it is a batch."""
-    calls = []
-    for example in examples:
-        endpoint, arrays = signature._endpoint.accept((example,), {})
-        inputs = dict(zip(endpoint.inputs, arrays, strict=True))
-        if by_row and _is_batch(signature, arrays):
-            calls += [{k: a[[row]] for k, a in inputs.items()} for row in range(len(arrays[0]))]
-        else:
-            calls.append(inputs)
-    return calls
+def example_calls(signature: Signature, example: Any, *, by_row: bool) -> list[dict[str, Array]]:
+    """An example's arrays by name, or with `by_row` each of its rows, if it is a batch."""
+    endpoint, arrays = signature._endpoint.accept((example,), {})
+    inputs = dict(zip(endpoint.inputs, arrays, strict=True))
+    if by_row and _is_batch(signature, arrays):
+        return [{name: a[[row]] for name, a in inputs.items()} for row in range(len(arrays[0]))]
+    return [inputs]
 
 
 def given(signature: Signature, calls: Sequence[dict[str, Array]]) -> list[Trial]:

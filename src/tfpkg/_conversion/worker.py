@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-from tfpkg._conversion import auto, check, converter, stand_in, trials
+from tfpkg._conversion import check, converter, trials
 from tfpkg._conversion.schemes import Candidate, Schemes
+from tfpkg._conversion.stand_in import StandIn
 from tfpkg._jobs import progress
 from tfpkg._jobs.job import TOLERANCES, Job, Result
 from tfpkg._native.arrays import Array
 from tfpkg._opening import finding
-from tfpkg._opening.finding import FoundModel
 from tfpkg._opening.options import Options
 from tfpkg._runtime.lite import LiteBackend
 from tfpkg._runtime.session import SessionBackend
@@ -22,11 +23,13 @@ from tfpkg._runtime.session_endpoints import SessionEndpoint
 from tfpkg._util.hashing import file_digest
 from tfpkg.errors import AbortedError, ConversionError, Error
 from tfpkg.lite._format.custom_names import needs_tensorflow
-from tfpkg.lite._format.schema import FLEX
+from tfpkg.lite._format.schema import FLEX, Schema
 from tfpkg.model import Model, Signature, TensorSpec
 
 # The stand-in carries over the content of a table only as constants.
 _CHANGING_TABLE_OP = re.compile(r"\w*Mutable\w*|LookupTable(Insert|Remove)\w*")
+# XNNPACK takes no 3D convolution, and tfpkg runs TensorFlow 1's arrays in Python.
+_SLOW_ON_LITE = ("CONV_3D", "FlexTensorArray")
 
 
 def work(source: str | bytes, fingerprint: str | None, job: Job, scratch: str) -> Result:
@@ -35,38 +38,30 @@ def work(source: str | bytes, fingerprint: str | None, job: Job, scratch: str) -
     found = finding.find(source, job.options.max_bytes)
     if fingerprint and found.fingerprint != fingerprint:
         raise AbortedError(f"{found.name} changed while it was being converted; try again")
-    result = _first_that_converts(found, job, Path(scratch))
+    # With "auto" the model has the same signatures on either engine.
+    only, result = None if job.options.engine == "auto" else job.options.signature, None
+    if job.options.engine == "lite" and only is not None:  # It keeps the others too, if it can.
+        with suppress(ConversionError):
+            result = _convert(found, job, None, Path(scratch, "whole"))
+    result = result or _convert(found, job, only, Path(scratch, "model"))
     found.require_unchanged("its conversion")
     return result
 
 
-def _first_that_converts(found: FoundModel, job: Job, scratch: Path) -> Result:
-    *preferred, last = job.choices
-    for number, choice in enumerate(preferred):
-        try:
-            return _convert(found, job, choice, scratch / f"preferred-{number}")
-        except ConversionError:
-            pass
-    return _convert(found, job, last, scratch / "model")
-
-
-def _convert(found: FoundModel, job: Job, choice: str | None, folder: Path) -> Result:
-    started = time.time()
+def _convert(found: finding.FoundModel, job: Job, only: str | None, folder: Path) -> Result:
+    started, engine = time.time(), job.options.engine
     backend = SessionBackend(found, job.options)
-    files = _files_read(backend, started)
+    files, why_not_kept = _files_read(backend, started)
     original = Model(backend)
-    signatures = original.signatures if choice is None else {choice: original.signatures[choice]}
-    if not signatures:
-        raise ConversionError("the model has no signatures; export it with some")
-    for each in signatures.values():
-        if isinstance(each._endpoint, SessionEndpoint) and (
-            refusal := each._endpoint.offer.refusal
-        ):
-            raise ConversionError(str(refusal))
-    if job.engine == "auto":
-        auto.require_plain_inputs(original)
-    model = stand_in.StandIn(backend.session, signatures, folder, portable=job.engine is None)
-    examples = _examples(original, job)
+    signatures = original.signatures if only is None else {only: original.signatures[only]}
+    _require_fit(signatures.values(), engine)
+    model = StandIn(backend.session, signatures, folder, portable=engine is None)
+    by_row = job.quantize is not None and not original.stateful
+    examples = [
+        call
+        for example in job.examples
+        for call in trials.example_calls(original.default_signature, example, by_row=by_row)
+    ]
     progress.tell("Converting")
     with ThreadPoolExecutor(1) as pool:  # The original runs while the converter works.
         running = pool.submit(_trials, original, signatures, examples, model)
@@ -78,11 +73,8 @@ def _convert(found: FoundModel, job: Job, choice: str | None, folder: Path) -> R
         if job.quantize
         else Candidate("float32", model.finish(floats))
     )
-    if job.engine == "auto":
-        auto.require_fast_ops(data)
-
-    stateful = any(each._endpoint.stateful for each in signatures.values())
-    converted, flex_ops = _load(data, job, stateful)
+    flex_ops = _flex_ops(data, engine)
+    converted = _load(data, job, any(each._endpoint.stateful for each in signatures.values()))
     gaps = judge.require(converted, quantized=scheme != "float32")
     report = {
         "scheme": scheme,
@@ -90,12 +82,38 @@ def _convert(found: FoundModel, job: Job, choice: str | None, folder: Path) -> R
         "held_out": len(trials.held_out(len(examples))) if scheme in ("int8", "mixed") else 0,
         **_accuracy(gaps, {key: model.twins.get(key, key) for key in signatures}),
         "checked_calls": tuple(str(trial) for trial in judge.trials if trial.is_comparable),
-        "flex_ops": tuple(flex_ops),
+        "flex_ops": flex_ops,
         "flex_reasons": {op: model.why_flex(op) for op in flex_ops},
         "needs_libtensorflow": any(needs_tensorflow(FLEX + op) for op in flex_ops),
     }
     ports = {key: (_plain(each.inputs), _plain(each.outputs)) for key, each in signatures.items()}
-    return Result(data, ports, backend.default_signature, report, *files)
+    facts = {"ports": ports, "default_signature": backend.default_signature, "files": files}
+    return Result(data, facts, report, why_not_kept)
+
+
+def _require_fit(signatures: Collection[Signature], engine: str | None) -> None:
+    """With "auto", Lite must also take every call that libtensorflow takes."""
+    if not signatures:
+        raise ConversionError("the model has no signatures; export it with some")
+    for each in (signature._endpoint for signature in signatures):
+        if isinstance(each, SessionEndpoint) and each.offer.refusal:
+            raise ConversionError(str(each.offer.refusal))
+        if engine == "auto" and (type(each) is not SessionEndpoint or each.structured):
+            raise ConversionError("Lite takes no optional, ragged or sparse inputs, nor features")
+
+
+def _flex_ops(data: bytes, engine: str | None) -> tuple[str, ...]:
+    """Raise for an unfit op. "auto" goes by the ops alone, so that all machines choose alike."""
+    names = sorted({code.name for code in Schema(memoryview(data)).op_codes})
+    for name in names if engine == "auto" else ():
+        if needs_tensorflow(name):
+            raise ConversionError(f"the op {name} would need libtensorflow all the same")
+        if name.startswith(_SLOW_ON_LITE):
+            raise ConversionError(f"the op {name} is slow on Lite")
+    flex_ops = tuple(name.removeprefix(FLEX) for name in names if name.startswith(FLEX))
+    if changing := next(filter(_CHANGING_TABLE_OP.fullmatch, flex_ops), None):
+        raise ConversionError(f"a Lite model cannot keep a table that changes ({changing})")
+    return flex_ops
 
 
 def _files_read(backend: SessionBackend, since: float) -> tuple[dict[str, str | None], str | None]:
@@ -108,18 +126,11 @@ def _files_read(backend: SessionBackend, since: float) -> tuple[dict[str, str | 
     return hashes, min(doubts, default=None)
 
 
-def _examples(original: Model, job: Job) -> list[dict[str, Array]]:
-    if not job.examples:
-        return []
-    by_row = job.quantize is not None and not original.stateful
-    return trials.example_calls(original.default_signature, job.examples, by_row=by_row)
-
-
 def _trials(
     original: Model,
     signatures: Mapping[str, Signature],
     examples: list[dict[str, Array]],
-    model: stand_in.StandIn,
+    model: StandIn,
 ) -> list[trials.Trial]:
     """The examples go to each signature that has the default's inputs. A twin needs only one."""
 
@@ -153,20 +164,15 @@ def _accuracy(gaps: check.Gaps, checked_as: Mapping[str, str]) -> dict[str, obje
     return {"errors": errors, "top1_agreement": min(scores, default=None)}
 
 
-def _load(data: bytes, job: Job, original_is_stateful: bool) -> tuple[Model, list[str]]:
-    """The converted model, and its Flex ops."""
+def _load(data: bytes, job: Job, original_is_stateful: bool) -> Model:
     try:
         backend = LiteBackend(finding.find(data), Options(job.options.threads, state="carry"))
     except Error as error:
         raise ConversionError(f"the converted model does not load: {error}") from None
-    names = {code.custom_name for code in backend.model.schema.op_codes}
-    flex_ops = sorted(name.removeprefix(FLEX) for name in names if name.startswith(FLEX))
-    if changing := list(filter(_CHANGING_TABLE_OP.fullmatch, flex_ops)):
-        raise ConversionError(f"a Lite model cannot keep a table that changes ({changing[0]})")
     # A variable that no output depends on, such as the seed of Keras' dropout, is no state in Lite.
     if original_is_stateful and not (backend.stateful or backend.model.has_variable_handles):
         raise ConversionError("the original keeps state between calls, and the Lite model does not")
-    return Model(backend), flex_ops
+    return Model(backend)
 
 
 def _plain(specs: Mapping[str, TensorSpec]) -> dict[str, object]:

@@ -1,1 +1,1 @@
-"""Work on a model that a child process does, and the cache of its results."""
+"""A conversion as its caller sees it: the job for a child process, and its progress."""

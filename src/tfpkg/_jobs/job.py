@@ -16,7 +16,6 @@ from tfpkg._opening.options import Options
 from tfpkg._util import child
 from tfpkg.errors import ConversionError, Error, InvalidTypeError, UnavailableError
 
-SCRATCH_PREFIX = "tfpkg-converting-"
 TOLERANCES = {None: 1e-4, "float16": 1e-2, "dynamic": 1e-1, "int8": 0.2, "auto": 0.03}
 
 
@@ -24,27 +23,24 @@ class Job(NamedTuple):
     """What to convert, and how to check it."""
 
     options: Options
-    """How to load the original. Its `signature` is the one that `examples` are for."""
-    choices: Sequence[str | None]
-    """What to convert, in order of preference: one signature by name, or with None all."""
+    """How to load the original, and with `engine` what will run the result; None is any runtime."""
     quantize: str | None = None
     tolerance: float | None = None
     examples: Sequence[Any] = ()
-    engine: str | None = None
-    """The `engine` of the `load` that will run the result, or None for a file to ship."""
 
 
 class Result(NamedTuple):
     """A Lite model that has passed its check."""
 
     data: bytes
-    ports: dict[str, Any]
-    """For each signature, the original's inputs and outputs, as {name: (tensor, shape)}."""
-    default_signature: str
+    facts: dict[str, Any]
+    """What a later load needs to know of the original, as JSON can hold it.
+
+    `ports` has each signature's inputs and outputs as {name: (tensor, shape)}, `files` the hash of
+    each outside file by its path in the graph, and `default_signature` a name.
+    """
     report: dict[str, Any]
     """The fields of a `Conversion` that tell of the model, and not of its file."""
-    files: dict[str, str | None]
-    """The hash of each file outside the model that its graph names, by the path in the graph."""
     why_not_kept: str | None
     """Why `files` may not tell a later load that the result is out of date."""
 
@@ -60,14 +56,9 @@ def run(
     listener: progress.Listener | None = None,
 ) -> Result:
     """Convert and check a model, or raise what the child process raised."""
-    if not child.can_start():
-        raise UnavailableError(
-            "converting needs a Python to start, and this program has none; convert the model "
-            "beforehand, and ship the .tflite file"
-        )
     relay = partial(progress.relay, listener=listener) if listener else None
     try:
-        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=scratch_parent) as name:
+        with tempfile.TemporaryDirectory(prefix="tfpkg-converting-", dir=scratch_parent) as name:
             arguments = *_source(found, Path(name)), job, name
             result: Result = child.call("tfpkg._conversion.worker:work", arguments, name, relay)
             return result
@@ -79,7 +70,7 @@ def run(
         raise CrashError(f"cannot convert {found.name}: the converter's {error}") from None
     except OSError as error:
         raise UnavailableError(f"cannot convert {found.name}: {error}") from error
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
+    except pickle.PicklingError as error:
         raise InvalidTypeError(f"an example is an array, or a dict of arrays ({error})") from None
 
 

@@ -18,11 +18,6 @@ def traced_file(data: memoryview, fingerprint: str, name: str) -> memoryview:
         from tfpkg._util import child
 
         try:
-            if not child.can_start():
-                raise UnavailableError(
-                    "a Keras file needs a Python to start, and this program has none; convert the "
-                    "model beforehand, and ship the .tflite file"
-                )
             with tempfile.TemporaryDirectory(prefix="tfpkg-tracing-", dir=scratch_parent) as home:
                 arguments = bytes(data), home  # Python may crash on a PickleBuffer in a cycle.
                 graph = child.call("tfpkg._keras.worker:trace", arguments, home)

@@ -14,7 +14,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from tfpkg.errors import Error
+from tfpkg.errors import Error, UnavailableError
 
 _CALL_FILE, _RESULT_FILE, _LOG_FILE = "call.pickle", "result.pickle", "log.txt"
 _OUTPUT_SECONDS = 0.05
@@ -32,11 +32,6 @@ class DiedError(Exception):
     """The child left no result. The message has the cause and the last lines that it printed."""
 
 
-def can_start() -> bool:
-    """Whether this program has a Python to start. A frozen one has not."""
-    return bool(sys.executable) and not getattr(sys, "frozen", False)
-
-
 def call(
     function: str,
     arguments: tuple[Any, ...],
@@ -47,9 +42,17 @@ def call(
 
     The two processes talk through files in `folder`. `on_output` gets what the child prints.
     """
+    if not sys.executable or getattr(sys, "frozen", False):
+        raise UnavailableError(
+            "converting a model or reading a Keras file needs a Python to start, and this program "
+            "has none; convert the model beforehand, and ship the .tflite file"
+        )
     scratch = Path(folder)
     with (scratch / _CALL_FILE).open("wb") as file:
-        pickle.dump((function, arguments), file, protocol=5)
+        try:
+            pickle.dump((function, arguments), file, protocol=5)
+        except (TypeError, AttributeError) as error:  # `on_output` may raise these too.
+            raise pickle.PicklingError(error) from None
     command = [sys.executable, "-P", "-c", _START, folder, *map(os.path.abspath, sys.path)]
     with (
         (scratch / _LOG_FILE).open("wb") as log,

@@ -22,7 +22,8 @@ FIELDS = {
     "OperatorCode": """CODE_SMALL DeprecatedBuiltinCode  CODE_NAME CustomCode  CODE_VERSION Version
         CODE_BUILTIN BuiltinCode""",
     "Operator": """OP_CODE OpcodeIndex  OP_INPUTS Inputs  OP_OUTPUTS Outputs
-        OP_OPTIONS BuiltinOptions  OP_LARGE_OPTIONS LargeCustomOptionsOffset""",
+        OP_OPTIONS BuiltinOptions  OP_CUSTOM_OPTIONS CustomOptions
+        OP_LARGE_OPTIONS LargeCustomOptionsOffset""",
     "Tensor": """TENSOR_SHAPE Shape  TENSOR_TYPE Type  TENSOR_BUFFER Buffer  TENSOR_NAME Name
         TENSOR_QUANTIZATION Quantization  TENSOR_IS_VARIABLE IsVariable
         TENSOR_SIGNATURE ShapeSignature  TENSOR_HAS_RANK HasRank  TENSOR_ELEMENTS VariantTensors""",

@@ -6,57 +6,40 @@ Lite form. That alias is as long as the name, so the name can be put back in the
 
 from __future__ import annotations
 
-import ctypes
+from collections.abc import Collection
+from ctypes import c_void_p
 from functools import cache
 from typing import Any
 
-from tfpkg._native import libraries
-from tfpkg.lite._format.schema import (
-    CODE_NAME,
-    FLEX,
-    GRAPH_OPS,
-    MODEL_OP_CODES,
-    MODEL_SUBGRAPHS,
-    OP_CODE,
-    Schema,
-)
+from tfpkg._conversion import converter
+from tfpkg.lite._format import schema as fbs
+from tfpkg.lite._format.subgraphs import subgraphs
 from tfpkg.tf._capi import datatypes, registry
 
-_OP_CUSTOM_OPTIONS = 5
+
+def hide(node: Any) -> None:
+    """Hide a node's op from the converter."""
+    for attr in registry.op_def(node.op).attr:
+        if attr.name not in node.attr:
+            node.attr[attr.name].CopyFrom(attr.default_value)
+    _register_alias(node.op)
+    node.op = _alias(node.op)
 
 
-class KeptOps:
-    """The ops of one graph that rules have kept from the converter."""
-
-    def __init__(self) -> None:
-        self.reasons: dict[str, str] = {}
-        """Why each op is kept."""
-
-    def keep(self, node: Any, reason: str) -> None:
-        """Hide a node's op from the converter."""
-        self.reasons[node.op] = reason
-        for attr in registry.op_def(node.op).attr:
-            if attr.name not in node.attr:
-                node.attr[attr.name].CopyFrom(attr.default_value)
-        _register_alias(node.op)
-        node.op = _alias(node.op)
-
-    def restore(self, data: bytes) -> bytes:
-        """The converter's file, with each op's own name."""
-        if not self.reasons:
-            return data
-        schema = Schema(memoryview(bytearray(data)))
-        ops = {FLEX + _alias(op): op for op in self.reasons}
-        fields = [(code, CODE_NAME, i) for i, code in enumerate(schema.root.items(MODEL_OP_CODES))]
-        for graph in schema.root.items(MODEL_SUBGRAPHS):
-            fields += [
-                (op, _OP_CUSTOM_OPTIONS, op.number(OP_CODE)) for op in graph.items(GRAPH_OPS)
-            ]
-        for table, field, code in fields:
-            if op := ops.get(schema.op_codes[code].custom_name):
-                text = table.array(field, "u1")
-                text.data[:] = text.tobytes().replace(_alias(op).encode(), op.encode())
-        return bytes(schema.data)
+def restore(data: bytes, hidden: Collection[str]) -> bytes:
+    """The converter's file, with the own name of each op that was hidden."""
+    if not hidden:
+        return data
+    schema = fbs.Schema(memoryview(bytearray(data)))
+    codes = schema.root.items(fbs.MODEL_OP_CODES)
+    texts = [(code.text(fbs.CODE_NAME), code.array(fbs.CODE_NAME, "u1")) for code in codes]
+    for graph in subgraphs(schema):
+        texts += [(op.name, op.fields.array(fbs.OP_CUSTOM_OPTIONS, "u1")) for op in graph.ops]
+    ops = {fbs.FLEX + _alias(op): op for op in hidden}
+    for name, text in texts:
+        if op := ops.get(name):
+            text.data[:] = text.tobytes().replace(_alias(op).encode(), op.encode())
+    return bytes(schema.data)
 
 
 def _alias(op: str) -> str:
@@ -68,8 +51,7 @@ def _register_alias(op: str) -> None:
     """The converter's own flag for this, `custom_opdefs`, registers each op twice and aborts."""
 
     def call(name: str, *arguments: Any) -> Any:
-        prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, *[ctypes.c_void_p] * len(arguments))
-        return prototype(libraries.load("tensorflow").address(name))(*arguments)
+        return converter.function(name, c_void_p, *[c_void_p] * len(arguments))(*arguments)
 
     op_def, alias = registry.op_def(op), _alias(op).encode()
     builder = call("TF_NewOpDefinitionBuilder", alias)
