@@ -83,13 +83,14 @@ def test_names_are_given_out_as_in_tensorflow(on_both):
             ]
             with tf.name_scope("outer"):
                 made += [tf.import_graph_def(graph_def, None, ["x:0", "y:0"], "net")]
+                made += [tf.import_graph_def(graph_def, None, ["x:0", "y:0"], "")]
                 named = [str(tf.add(made[0][0], 1, name="sum")) for _ in range(2)]
             named += [tf.compat.v1.placeholder("float32").name, tf.constant(1, name="one").name]
             session = tf.compat.v1.Session()
             results = [session.run(y, {x: value}) for value, (x, y) in enumerate(made)]
         return [y.name for _, y in made], named, results
 
-    assert on_both(program)[2] == [0, -1, -2, -3, -4, -5]
+    assert on_both(program)[2] == [0, -1, -2, -3, -4, -5, -6]
 
 
 def test_an_input_map_joins_a_graph_to_its_preprocessing(on_both):
@@ -100,12 +101,13 @@ def test_an_input_map_joins_a_graph_to_its_preprocessing(on_both):
         session = tf.InteractiveSession(graph=tf.Graph())
         pixels = tf.placeholder(tf.uint8, [None])
         inputs = {"x:0": tf.reduce_sum(tf.cast(pixels, tf.float32)), "n": tf.constant(3)}
-        (y,) = tf.import_graph_def(graph_def, input_map=inputs, return_elements=["doubled:0"])
-        result = y.eval({pixels: [1, 2]})
+        wanted = ["doubled:0", "n:0", "n"]
+        y, n, node = tf.import_graph_def(graph_def, input_map=inputs, return_elements=wanted)
+        result = y.eval({pixels: [1, 2]}), n is inputs["n"], node.name
         session.close()
         return result, tf.executing_eagerly()
 
-    assert on_both(program, LOOP) == (24, True)
+    assert on_both(program, LOOP) == ((24, True, "import/n"), True)
 
 
 def test_a_frozen_graph_runs_as_a_function(on_both):

@@ -56,10 +56,10 @@ class Finder:
         if name == "keras" and os.environ.get("KERAS_BACKEND", "") in ("", "tensorflow"):
             # A program that only asks whether Keras is installed gets the true answer.
             only_asks = sys._getframe(2).f_code.co_name == "find_spec"
-            return None if only_asks else ModuleSpec(name, _KerasLoader)  # type: ignore[arg-type]
+            return None if only_asks else ModuleSpec(name, cls)  # type: ignore[arg-type]
         if real_name := _in_keras(name):
             import_module(real_name)
-            return ModuleSpec(name, _KerasLoader)  # type: ignore[arg-type]
+            return ModuleSpec(name, cls)  # type: ignore[arg-type]
         if name.partition(".")[0] not in PACKAGES:
             return None
         from tfpkg.compat import _names
@@ -74,39 +74,28 @@ class Finder:
         return spec
 
     @staticmethod
-    def create_module(spec: ModuleSpec) -> StandIn:
-        """An empty stand-in."""
-        return StandIn(spec.name)
+    def create_module(spec: ModuleSpec) -> StandIn | None:
+        """An empty stand-in, which fills itself. For Keras, any module will do."""
+        return StandIn(spec.name) if spec.origin == "tfpkg" else None
 
     @staticmethod
     def exec_module(module: ModuleType) -> None:
-        """Do nothing, since a stand-in fills itself."""
-
-
-class _KerasLoader:
-    """Puts a module of the real Keras in the place of the one that is being imported."""
-
-    @staticmethod
-    def create_module(spec: ModuleSpec) -> None:
-        """Any module will do, since it is replaced."""
-
-    @staticmethod
-    def exec_module(module: ModuleType) -> None:
-        from tfpkg._keras.activation import activate
-
-        if module.__name__ != "keras":
+        """For Keras, put a module of the real package in the place of this one."""
+        if real_name := _in_keras(module.__name__):
             if os.environ.get("TF_USE_LEGACY_KERAS") in ("true", "True", "1"):
                 raise MissingModuleError(explain("Keras 2, which TF_USE_LEGACY_KERAS asks for,"))
-            sys.modules[module.__name__] = sys.modules[_in_keras(module.__name__)]
-            return
-        del sys.modules["keras"]
-        try:
-            activate()
-        except MissingExtraError as error:
-            raise MissingModuleError(f"tf.keras and keras are not available: {error}") from None
-        finally:
-            os.environ["KERAS_BACKEND"] = "tensorflow"  # So that a child process comes here too.
-        import_module("tfpkg.compat._keras").adapt()
+            sys.modules[module.__name__] = sys.modules[real_name]
+        elif module.__name__ == "keras":
+            from tfpkg._keras.activation import activate
+
+            del sys.modules["keras"]
+            try:
+                activate()
+            except MissingExtraError as error:
+                raise MissingModuleError(f"tf.keras and keras are not available: {error}") from None
+            finally:
+                os.environ["KERAS_BACKEND"] = "tensorflow"  # A child process must come here too.
+            import_module("tfpkg.compat._keras").adapt()
 
 
 def _in_keras(name: str) -> str:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from tfpkg import errors
 from tfpkg._native.bindings import tensorflow
 from tfpkg.tf._capi import calls, naming, registry
+from tfpkg.tf._capi.datatypes import DTypeLike
 from tfpkg.tf._messages import attr_values, graph_defs
 from tfpkg.tf._operation import GraphView, Operation, Output
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _ShapeLike: TypeAlias = "Iterable[int | None] | None"
 

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
-from tfpkg.errors import AlreadyExistsError, NotFoundError, StatusError
+from tfpkg.errors import AlreadyExistsError, ModelError, NotFoundError, StatusError
 from tfpkg.sources import Source
 from tfpkg.tf import _gradients, _repairs
 from tfpkg.tf._analysis import side_effects
 from tfpkg.tf._builder import OperationBuilder
-from tfpkg.tf._capi import calls, naming
+from tfpkg.tf._capi import calls, naming, registry
 from tfpkg.tf._loading import programs
 from tfpkg.tf._messages import graph_defs, node_defs
 from tfpkg.tf._operation import GraphView, Output, split_name
@@ -94,7 +94,9 @@ class Graph(GraphView):
             try:
                 calls.call(api.TF_GraphImportGraphDef, graph, buffer.pointer, options)
             except StatusError as error:
-                raise graph_defs.explain(graph_def, name, error) from error
+                if missing := registry.lacking(registry.count_ops(graph_def)):
+                    raise registry.unsupported(name, missing) from error
+                raise ModelError(f"cannot import {name}: {error}") from error
 
     def to_graph_def(self) -> bytes:
         """The graph as a serialized GraphDef, which `load` takes."""
@@ -144,8 +146,10 @@ class Graph(GraphView):
 
     def _unique_name(self, name: str) -> str:
         """`name`, or else `name_1`, `name_2`..., never the same name twice."""
+        counts, candidate = self._name_counts, name
         with self._handle, self._handle.editing:
-            while True:
-                count = self._name_counts[name] = self._name_counts.get(name, -1) + 1
-                if (candidate := f"{name}_{count}" if count else name) not in self:
-                    return candidate
+            while candidate in counts or candidate in self:
+                counts[name] = counts.get(name, 0) + 1
+                candidate = f"{name}_{counts[name]}"
+            counts[candidate] = 0
+        return candidate

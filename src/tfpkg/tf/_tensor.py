@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from tfpkg._native.arrays import Array, DType
 from tfpkg._util.closing import Closing
 from tfpkg.errors import ClosedError, InvalidArgumentError
 from tfpkg.tf._capi import datatypes
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+from tfpkg.tf._capi.datatypes import DTypeLike
 
 # What Python's own values become, by kind. The first type that holds every value is taken.
 _PYTHON_TYPES = {"f": ("float32", "float64"), "i": ("int32", "int64", "uint64")}

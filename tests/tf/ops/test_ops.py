@@ -144,6 +144,10 @@ def test_names_are_made_unique_unless_given(graph, ops):
         ops.no_op(name="NoOp_1")
 
 
+def test_a_name_that_was_given_out_is_not_given_again_before_it_is_used(graph):
+    assert [*map(graph._unique_name, ["a_1", "a", "a", "a_2"])] == ["a_1", "a", "a_2", "a_2_1"]
+
+
 def test_variables_are_distinct_unless_they_share_a_name(ops, session):
     variables = [ops.var_handle_op(np.int32, []) for _ in range(2)]
     variables.append(ops.var_handle_op(np.int32, [], shared_name=variables[0].operation.name))

@@ -11,6 +11,7 @@ from tfpkg._native.arrays import STRING, DType
 from tfpkg.errors import InvalidArgumentError, UnimplementedError
 
 Shape: TypeAlias = "tuple[int | None, ...] | None"
+DTypeLike: TypeAlias = "np.typing.DTypeLike"  # As text, since numpy.typing is slow to import.
 
 _IN_ORDER = """float32 float64 int32 uint8 int16 int8 string complex64 int64 bool qint8 quint8
     qint32 bfloat16 qint16 quint16 uint16 complex128 float16 resource variant uint32 uint64

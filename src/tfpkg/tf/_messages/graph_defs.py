@@ -11,7 +11,7 @@ from typing import Any
 from tfpkg._native import protos
 from tfpkg._opening import finding
 from tfpkg._opening.finding import FoundModel
-from tfpkg.errors import Error, ModelError, StatusError
+from tfpkg.errors import Error, ModelError
 from tfpkg.sources import Source
 from tfpkg.tf._capi import datatypes, registry
 from tfpkg.tf._messages import nests
@@ -137,13 +137,6 @@ def expecting_damage(name: str) -> Iterator[None]:
             f"{name} is damaged: its parts do not fit together ({error!r}); download or export it "
             "again"
         ) from error
-
-
-def explain(graph_def: Any, name: str, error: StatusError) -> ModelError:
-    """Why the library would not import a GraphDef."""
-    if missing := registry.lacking(registry.count_ops(graph_def)):
-        return registry.unsupported(name, missing)
-    return ModelError(f"cannot import {name}: {error}")
 
 
 def _parse_text(message: Any, data: bytes | memoryview, name: str) -> Any:

@@ -10,20 +10,18 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from itertools import islice
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfpkg._native.bindings import tensorflow
 from tfpkg.errors import InvalidTypeError
 from tfpkg.tf._builder import OperationBuilder
 from tfpkg.tf._capi import calls, naming, registry
+from tfpkg.tf._capi.datatypes import DTypeLike
 from tfpkg.tf._graph import Graph
 from tfpkg.tf._messages import attr_values
 from tfpkg.tf._operation import Operation, Output
 from tfpkg.tf._ops import op_inputs, op_signature
 from tfpkg.tf._tensor import Tensor
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _op_types: dict[str, str] = {}  # By snake_case name.
 
