@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -93,8 +94,13 @@ class ConvertedBackend(LiteBackend):
             outputs={name: entry.outputs[name] for name in outputs},
         )
         endpoint = LiteEndpoint(self, entry)
-        for specs, ports in (endpoint.inputs, inputs), (endpoint.outputs, outputs):
-            for name, (tensor, shape) in ports.items():
-                declared = None if shape is None else tuple(shape)
-                specs[name] = TensorSpec(tensor, specs[name].dtype, declared)
+        endpoint.inputs = _as_declared(endpoint.inputs, inputs)
+        endpoint.outputs = _as_declared(endpoint.outputs, outputs)
         return endpoint
+
+
+def _as_declared(specs: Mapping[str, TensorSpec], ports: dict[str, Any]) -> dict[str, TensorSpec]:
+    return {
+        name: TensorSpec(tensor, specs[name].dtype, None if shape is None else tuple(shape))
+        for name, (tensor, shape) in ports.items()
+    }

@@ -5,16 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tfpkg._conversion.rewrites.exact_types import COMPARISONS, PRODUCTS
-from tfpkg._conversion.rewrites.rules import FIRST, Replacement, Site, Value, rule
+from tfpkg._conversion.rewrites.rules import FIRST, Replacement, Site, Value, rule, spread
 
 _LOWEST = {"float32": -np.inf, "int32": -(2**31), "int64": -(2**63)}
 _HARMLESS_OFFSET = 256  # The means of pixels are below this.
-
-
-def spread(value: Value, over: Value) -> Value:
-    """`value`, broadcast with another tensor, in a form that hides a constant."""
-    result: Value = over.site.maximum(over.site.minimum(over, value), value)
-    return result
 
 
 def _apart(x: Value) -> Value:

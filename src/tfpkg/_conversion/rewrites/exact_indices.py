@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfpkg._conversion.rewrites.exact_chains import spread
-from tfpkg._conversion.rewrites.rules import FIRST, Flex, Replacement, Site, Value, rule
+from tfpkg._conversion.rewrites.rules import FIRST, Flex, Replacement, Site, Value, rule, spread
 
 _OUT_OF_RANGE = "an index is out of range"
 

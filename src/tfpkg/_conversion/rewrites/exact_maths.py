@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfpkg._conversion.rewrites.exact_chains import spread
-from tfpkg._conversion.rewrites.rules import FIRST, Flex, Replacement, Site, Value, rule
+from tfpkg._conversion.rewrites.rules import FIRST, Flex, Replacement, Site, Value, rule, spread
 
 _LARGEST = np.finfo(np.float32).max
 _LOG_ERROR = 2e-7  # The most by which log(1 + x) is too large, for a small x.

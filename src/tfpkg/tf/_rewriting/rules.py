@@ -5,7 +5,7 @@
         return x / (g.abs(x) + 1)
 
 A rule is given a node's inputs, and returns what takes the place of the node's outputs. It returns
-None to leave the node to the op's next rule, or else to the converter. A rule always sees the
+None to leave the node to the op's next rule, or else as it is. A rule always sees the
 original graph, and what it builds is not rewritten again.
 """
 
@@ -40,9 +40,8 @@ class Flex(NamedTuple):
 
 
 def _operator(op: str, *, reflected: bool = False) -> Callable[[Value, Any], Value]:
-    def method(self: Value, other: Any) -> Value:
-        result: Value = getattr(self.site, op)(*((other, self) if reflected else (self, other)))
-        return result
+    def method(self: Value, other: Any) -> Any:
+        return getattr(self.site, op)(*((other, self) if reflected else (self, other)))
 
     return method
 
