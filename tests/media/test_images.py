@@ -1,5 +1,6 @@
 import io
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -216,6 +217,8 @@ BAD_FILES = {
     "large": (b"P5 8192 8193 255\n", "over the limit of 67,108,864 pixels"),
     "signed": (tiff(GREY.tobytes(), {339: 2}), "no fixed range"),
     "preview": (tiff(GREY.tobytes(), {254: 1}), "is a preview"),
+    "few strips": (tiff(GREY.tobytes(), {257: 8}), "fewer rows than its header"),
+    "one plane": (tiff(bytes(72), {262: 2, 277: 3, 284: 2}), "fewer rows than its header"),
     "planes": (tiff(bytes(144), {258: 16, 262: 2, 277: 3, 284: 2}), "in planes"),
 }
 
@@ -226,6 +229,32 @@ def test_a_bad_file_is_named_with_its_cause(load, tmp_path, name):
     (tmp_path / "photo.jpg").write_bytes(content)
     with pytest.raises(errors.InvalidArgumentError, match=rf"photo\.jpg.*{cause}"):
         media.read(tmp_path / "photo.jpg", load("colours"))
+
+
+def png(pixels, depth, interlaced, lacking=0):
+    """A well-formed PNG of black and white, but for some rows of data."""
+    adam7 = [pixels[::8, ::8], pixels[::8, 4::8], pixels[4::8, ::4], pixels[::4, 2::4]]
+    adam7 += [pixels[2::4, ::2], pixels[::2, 1::2], pixels[1::2]]
+    rows = [row for part in (adam7 if interlaced else [pixels]) for row in part if row.size]
+    lines = [b"\0" + np.packbits(np.repeat(row, depth)).tobytes() for row in rows]
+    data = zlib.compress(b"".join(lines[: len(lines) - lacking]))
+    height, width, channels = pixels.shape
+    colour_type = {1: 0, 2: 4, 3: 2, 4: 6}[channels]
+    chunks = [b"IHDR" + struct.pack(">II5B", width, height, depth, colour_type, 0, 0, interlaced)]
+    chunks += [b"IDAT" + data[:3], b"IDAT", b"IDAT" + data[3:], b"IEND"]
+    framed = ((len(each) - 4).to_bytes(4) + each + zlib.crc32(each).to_bytes(4) for each in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize("interlaced", [False, True])
+@pytest.mark.parametrize(("depth", "channels"), [(1, 1), (4, 1), (8, 2), (8, 3), (16, 1), (16, 4)])
+def test_a_png_that_ends_cleanly_but_too_soon_is_refused(seen, depth, channels, interlaced):
+    for size in [(2, 1), (2, 2), (5, 3), (9, 17)]:
+        pixels = np.ones((*size, channels), bool)
+        pixels[-1] = False  # As a row that is missing would be.
+        assert seen(png(pixels, depth, interlaced))[:-1].min() == 255
+        with pytest.raises(errors.InvalidArgumentError, match="fewer rows"):
+            seen(png(pixels, depth, interlaced, lacking=1))
 
 
 def test_a_source_is_a_path_or_bytes_or_an_open_file(load, tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO, Any
@@ -19,9 +20,15 @@ MAX_PIXELS = 8192 * 8192  # As they are decoded, which for a JPEG may be a fract
 _LARGE_PIXELS = MAX_PIXELS // 16  # Threads decode larger pictures one at a time.
 _PIXELS = (0, 255)
 _NO_RANGE = "its samples have no fixed range; save it with 8 or 16 unsigned bits"
+_FEW_ROWS = "it is cut short, with fewer rows than its header says"
 # TIFF's tags.
 _SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _SAMPLES_A_PIXEL, _PLANES = 254, 258, 262, 277, 284
 _SAMPLE_FORMAT, _WHITE_IS_ZERO = 339, 0
+# PNG: where the bit depth and the first chunk are, each colour type's channels, and for each pass
+# of an interlaced picture its first column, their step, its first row and their step.
+_PNG_DEPTH, _PNG_CHUNKS, _PNG_CHANNELS = 24, 8, {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+_INTERLACED = [(0, 8, 0, 8), (4, 8, 0, 8), (0, 4, 4, 8), (2, 4, 0, 4), (0, 2, 2, 4), (1, 2, 0, 2)]
+_INTERLACED += [(0, 1, 1, 2)]
 _MODES = {1: "L", 3: "RGB"}  # By the number of channels.
 _USUAL_RANGES = ((0, 1), (-1, 1), _PIXELS)
 # A JPEG is decoded at a fraction of its size, but at no less than this many times the input's.
@@ -81,6 +88,8 @@ class ImageReader:
                 turn.enter_context(self._one_large_picture)
             # Each step's result takes the place of the last, so that few copies are alive.
             picture.load()  # A TIFF turns itself upright here, and drops its tag.
+            if picture.format == "PNG":
+                _require_every_row(picture, stream)
             upright = _TURNS.get(picture.getexif().get(_ORIENTATION))
             picture = self._eight_bits(picture)
             if upright:  # Not exif_transpose, which fails to write some cameras' other tags back.
@@ -152,6 +161,41 @@ def _refuse_odd_tiff(picture: Any) -> None:
     in_planes = tags.get(_PLANES) == 2 and tags.get(_SAMPLES_A_PIXEL, 1) > 1
     if in_planes and (picture.mode not in ("RGB", "RGBA", "CMYK") or set(tags[_BITS]) != {8}):
         raise ValueError("its channels are in planes that cannot be read; save it interleaved")
+    # Pillow leaves black whatever no strip covers.
+    covered = sum((x1 - x0) * (y1 - y0) for _, (x0, y0, x1, y1), *_ in picture.tile)
+    planes = len(picture.mode) if in_planes and not picture.use_load_libtiff else 1
+    if covered < picture.width * picture.height * planes:
+        raise ValueError(_FEW_ROWS)
+
+
+def _require_every_row(png: Any, stream: IO[bytes]) -> None:
+    """Where a PNG's data ends cleanly but too soon, Pillow leaves the other rows as zeros."""
+    width, height = png.size
+    passes = _INTERLACED if png.info.get("interlace") else [(0, 1, 0, 1)]
+    if len(passes) == 1 and any(png.crop((0, height - 1, width, height)).tobytes()):
+        return
+    stream.seek(_PNG_DEPTH)
+    depth, colour_type = stream.read(2)
+    bits = depth * _PNG_CHANNELS[colour_type]
+    sizes = [(len(range(x, width, dx)), len(range(y, height, dy))) for x, dx, y, dy in passes]
+    # Each row of whole bytes follows a byte that names its filter.
+    lacking = sum(rows * (1 + (bits * columns + 7) // 8) for columns, rows in sizes if columns)
+    inflater = zlib.decompressobj()
+    for piece in _png_data(stream):
+        lacking -= len(inflater.decompress(piece, lacking))
+        if not lacking:
+            return
+    raise ValueError(_FEW_ROWS)
+
+
+def _png_data(stream: IO[bytes]) -> Iterator[bytes]:
+    """The deflated rows, in pieces so small that none inflates to much."""
+    stream.seek(_PNG_CHUNKS)
+    while header := stream.read(8):
+        end = stream.tell() + int.from_bytes(header[:4])
+        while header.endswith(b"IDAT") and (piece := stream.read(min(end - stream.tell(), 8192))):
+            yield piece
+        stream.seek(end + 4)  # Past the chunk's checksum.
 
 
 def _implied(target: Target) -> Normalization:
