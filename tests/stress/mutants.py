@@ -17,7 +17,7 @@ from places import EXAMPLES, STATEFUL, STATELESS, lite
 
 import tfpkg
 from tfpkg._opening.finding import find
-from tfpkg._runtime.describe import describe
+from tfpkg.cli._describing import describe
 from tfpkg.errors import Error
 
 LARGEST_INPUT = 1 << 16  # Elements. A damaged shape may ask for any number.

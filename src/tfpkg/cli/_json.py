@@ -16,6 +16,8 @@ from tfpkg._native.arrays import Array, convert, kind_of
 from tfpkg._tensor_spec import TensorSpec
 from tfpkg.errors import InvalidArgumentError
 
+Report = dict[str, Any]  # What a command has found, as `--json` prints it.
+
 MAX_DEPTH = 32  # As many axes as numpy 1 allows.
 MAX_MEMORY = 600 << 20
 # The bytes that Python comes to hold for each of these marks, by the time that an array is made.

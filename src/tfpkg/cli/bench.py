@@ -44,18 +44,24 @@ def run(args: argparse.Namespace) -> int:
         requests = timing.requests(args, model)
         with timing.advising(made_up=not args.values):
             (first_call_seconds,) = timing.latencies(model, requests, 0)
-        report = {
-            "engine": model.engine,
-            "device": model.device,
-            "inputs": {name: _shown(value) for name, value in requests[0].items()},
-            "load_seconds": load_seconds,
-            "first_call_seconds": first_call_seconds,
-            **_measure(model, requests, args.seconds, args.workers),
-        }
-    if args.json:
-        print(json.dumps(report, indent=2))
-    else:
-        _print(report)
+        timing.latencies(model, requests, args.seconds * _WARM_UP)
+        rate = args.workers and _parallel_rate(model, requests, args.seconds, args.workers)
+        peak = _peak_bytes()  # Taken now, since millions of timings would add to it.
+        latencies = timing.latencies(model, requests, args.seconds)
+    percentiles = np.percentile(latencies, list(_PERCENTILES.values())).tolist()
+    report = {
+        "engine": model.engine,
+        "device": model.device,
+        "inputs": {name: _shown(value) for name, value in requests[0].items()},
+        "load_seconds": load_seconds,
+        "first_call_seconds": first_call_seconds,
+        "calls": len(latencies),
+        "latency_seconds": dict(zip(_PERCENTILES, percentiles, strict=True)),
+        "workers": args.workers or 1,
+        "calls_per_second": rate or len(latencies) / sum(latencies),
+        "peak_memory_bytes": peak,
+    }
+    print(json.dumps(report, indent=2) if args.json else table(_rows(report)))
     return 0
 
 
@@ -63,28 +69,11 @@ def _shown(value: object) -> str:
     return describe(value.dtype, value.shape) if isinstance(value, np.ndarray) else "structured"
 
 
-def _measure(
-    model: Model, requests: list[timing.Request], seconds: float, workers: int | None
-) -> dict[str, Any]:
-    timing.latencies(model, requests, seconds * _WARM_UP)
-    rate = _parallel_rate(model, requests, seconds, workers) if workers else None
-    peak = _peak_bytes()  # Taken now, since millions of timings would add to it.
-    latencies = timing.latencies(model, requests, seconds)
-    percentiles = np.percentile(latencies, list(_PERCENTILES.values())).tolist()
-    return {
-        "calls": len(latencies),
-        "latency_seconds": dict(zip(_PERCENTILES, percentiles, strict=True)),
-        "workers": workers or 1,
-        "calls_per_second": rate or len(latencies) / sum(latencies),
-        "peak_memory_bytes": peak,
-    }
-
-
 def _parallel_rate(
-    model: Model, requests: list[timing.Request], seconds: float, workers: int
+    model: Model, given: list[timing.Request], seconds: float, workers: int
 ) -> float:
     start = perf_counter()
-    calls = sum(1 for _ in model.map(timing.repeat(requests, seconds), workers=workers))
+    calls = sum(1 for _ in model.map(timing.repeat(given, seconds), workers=workers))
     return calls / (perf_counter() - start)
 
 
@@ -105,9 +94,9 @@ def _peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts it in bytes.
 
 
-def _print(report: dict[str, Any]) -> None:
+def _rows(report: dict[str, Any]) -> list[tuple[str, str]]:
     workers = f" with {report['workers']} workers" if report["workers"] > 1 else ""
-    rows = [
+    return [
         *(("input", f"{name}  {kind}") for name, kind in report["inputs"].items()),
         ("engine", report["engine"]),
         ("device", report["device"]),
@@ -118,4 +107,3 @@ def _print(report: dict[str, Any]) -> None:
         ("throughput", f"{report['calls_per_second']:,.1f} calls/s{workers}"),
         ("peak memory", f"{report['peak_memory_bytes'] / MIB:,.0f} MiB"),
     ]
-    print(table(rows))

@@ -6,16 +6,15 @@ import argparse
 import json
 import os
 import platform
+from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
 import tfpkg
-from tfpkg._native import protos
 from tfpkg._native.specs import PREFIX, SPECS
-from tfpkg.cli._showing import gpu_use
-from tfpkg.cli._showing.terminal import plain
+from tfpkg.cli._showing.terminal import gpu_lines, plain, section
 from tfpkg.errors import Error, LibraryLoadError, ModelError
 from tfpkg_loader import host_platform
 
@@ -23,10 +22,10 @@ Report = dict[str, Any]
 
 # The trial is a matrix product, which makes each library pick the kernels for this processor. Its
 # numbers are small integers, so that every kernel must give exactly the same result.
-_INPUT = np.array([[1, 2, 3]], "<f4")
-_WEIGHTS = np.array([[1, -3], [0, 4], [2, 5]], "<f4")
-_OUTPUT = np.array([[7, 20]], "<f4")
-_DT_FLOAT = 1
+_INPUT = np.array([[1, 2, 3]], np.float32)
+_WEIGHTS = np.array([[1, -3], [0, 4], [2, 5]], np.float32)
+_OUTPUT = np.array([[7, 20]], np.float32)
+_LITE_MODEL = files(__package__) / "trial.tflite"  # From tests/fixtures/scripts/make_trial.py.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,33 +38,34 @@ def run(args: argparse.Namespace) -> int:
 
     Return 1 if a library that is installed fails, or if neither is. The GPU has no say in that.
     """
-    report = _describe_process()
-    if not args.json:
-        _print_process(report)
-    libraries = {}
-    for name in SPECS:
-        libraries[name] = _examine(name)
-        if not args.json:  # At once, in case the next library takes the process with it.
-            _print_library(name, libraries[name])
-    gpu = _examine_gpu()
-    if not args.json:
-        lines = gpu["error"].splitlines() if gpu["error"] else gpu_use.lines(gpu)
-        print(f"\ngpu: {gpu['status']}", *map(plain, lines), sep="\n  ")
-    statuses = {library["status"] for library in libraries.values()}
-    healthy = "ok" in statuses and "failed" not in statuses
-    if args.json:
-        print(json.dumps({"ok": healthy, **report, "libraries": libraries, "gpu": gpu}, indent=2))
-    return 0 if healthy else 1
 
+    def show(text: str) -> None:
+        if not args.json:
+            print(text, flush=True)
 
-def _describe_process() -> Report:
-    return {
+    variables = {k: v for k, v in sorted(os.environ.items()) if k.startswith(f"{PREFIX}_")}
+    report: Report = {
         "tfpkg": tfpkg.__version__,
         "python": platform.python_version(),
         "numpy": np.__version__,
         "platform": host_platform(),
-        "variables": {k: v for k, v in sorted(os.environ.items()) if k.startswith(f"{PREFIX}_")},
+        "variables": variables,
+        "libraries": {},
     }
+    show("tfpkg {tfpkg}, Python {python}, numpy {numpy}, {platform}".format_map(report))
+    for name, value in variables.items():
+        show(plain(f"  {name}={value}"))
+    for name in SPECS:  # Each is shown at once, in case the next takes the process with it.
+        library = report["libraries"][name] = _examine(name)
+        show(section(f"{name}: {library['status']}", _lines(library)))
+    gpu = report["gpu"] = _examine_gpu()
+    lines = gpu["error"].splitlines() if gpu["error"] else gpu_lines(gpu)
+    show(section(f"gpu: {gpu['status']}", lines))
+    statuses = {library["status"] for library in report["libraries"].values()}
+    healthy = "ok" in statuses and "failed" not in statuses
+    if args.json:
+        print(json.dumps({"ok": healthy, **report}, indent=2))
+    return 0 if healthy else 1
 
 
 def _examine(name: str) -> Report:
@@ -90,54 +90,31 @@ def _examine(name: str) -> Report:
 
 def _examine_gpu() -> Report:
     try:  # Loading compares the GPU with the CPU.
-        with tfpkg.load(_lite_model(), device="gpu") as model:
-            return {"status": "ok", "error": None, **gpu_use.as_json(model)}
+        with tfpkg.load(_LITE_MODEL, device="gpu") as model:
+            return {"status": "ok", "error": None, **getattr(model._backend, "report", {})}
     except Error as error:
         status = "not available" if isinstance(error, LibraryLoadError) else "failed"
         return {"status": status, "error": str(error)}
 
 
 def _run_trial(name: str) -> None:
-    if name == "lite":
-        model = tfpkg.load(_lite_model())
-    else:
-        model = tfpkg.load(_graph_def(), inputs=["x"], outputs=["y"])
-    with model:
+    with tfpkg.load(_LITE_MODEL if name == "lite" else _graph_def()) as model:
         (result,) = model(_INPUT).values()
     if not np.array_equal(result, _OUTPUT):
         raise ModelError(f"it gave {result.tolist()} instead of {_OUTPUT.tolist()}")
 
 
 def _graph_def() -> bytes:
-    """A graph that computes `y` from `x`."""
-    graph = protos.message("tensorflow.GraphDef")()
-    for name, op in (("x", "Placeholder"), ("weights", "Const")):
-        graph.node.add(name=name, op=op).attr["dtype"].type = _DT_FLOAT
-    weights = graph.node[-1].attr["value"].tensor
-    weights.dtype, weights.tensor_content = _DT_FLOAT, _WEIGHTS.tobytes()
-    for size in _WEIGHTS.shape:
-        weights.tensor_shape.dim.add(size=size)
-    graph.node.add(name="y", op="MatMul", input=["x", "weights"]).attr["T"].type = _DT_FLOAT
-    return bytes(graph.SerializeToString())
+    with tfpkg.Graph() as graph:
+        ops = tfpkg.Ops(graph)
+        ops.mat_mul(ops.placeholder(_INPUT.dtype), _WEIGHTS)
+        return graph.to_graph_def()
 
 
-def _lite_model() -> bytes:
-    """The same as a Lite model, which tests/fixtures/scripts/make_trial.py wrote."""
-    return files(__package__).joinpath("trial.tflite").read_bytes()
-
-
-def _print_process(report: Report) -> None:
-    print("tfpkg {tfpkg}, Python {python}, numpy {numpy}, {platform}".format_map(report))
-    for name, value in report["variables"].items():
-        print(plain(f"  {name}={value}"))
-
-
-def _print_library(name: str, report: Report) -> None:
-    lines = []
-    if report["path"]:  # Otherwise the error lists the attempts.
-        lines += ["{step}: {where}: {reason}".format_map(tried) for tried in report["attempts"]]
-        lines.append("{found_via}: using {path}, version {version}".format_map(report))
-    if report["lacks"]:
-        lines.append(f"it lacks {', '.join(report['lacks'])}")
-    lines += (report["error"] or "a small model gave the right result").splitlines()
-    print(f"\n{name}: {report['status']}", *map(plain, lines), sep="\n  ", flush=True)
+def _lines(library: Report) -> Iterator[str]:
+    if library["path"]:  # Otherwise the error lists the attempts.
+        yield from map("{step}: {where}: {reason}".format_map, library["attempts"])
+        yield "{found_via}: using {path}, version {version}".format_map(library)
+    if library["lacks"]:
+        yield f"it lacks {', '.join(library['lacks'])}"
+    yield from (library["error"] or "a small model gave the right result").splitlines()

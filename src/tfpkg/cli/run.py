@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
                 if calls.is_table:
                     show_rows(call, shown)
                 else:
-                    print(*_lines(shown, _prefix(call, calls.are_many)), sep="\n")
+                    print(*_lines(shown, call, calls.are_many), sep="\n")
             show_done(call.step + 1)
         if failures == len(calls):  # No output takes the place of an earlier file.
             raise InvalidArgumentError("no file could be run")
@@ -122,9 +122,10 @@ def _saving(path: str, calls: Calls, labels: Labels) -> Iterator[csv_rows.Add]:
     def add(call: ModelCall, outputs: Mapping[str, Array]) -> None:
         prefix = f"{next(numbers)}/" if calls.are_many or "start" in call.place else ""
         source = _source(call, outputs) if prefix or calls.is_table else {}
-        write({prefix + name: np.asarray(value) for name, value in {**source, **outputs}.items()})
+        for name, value in {**source, **outputs}.items():
+            write(prefix + name, np.asarray(value))
 
-    with (npz_files.joining if calls.is_table else npz_files.writing)(path) as write:
+    with npz_files.writing(path, joined=calls.is_table) as write:
         yield add
 
 
@@ -140,12 +141,6 @@ def _print_csv(lines: bytes) -> None:
         sys.stdout.buffer.write(lines)
 
 
-def _prefix(call: ModelCall, many: bool) -> str:
-    if "start" in call.place:
-        return f"{call.origin} at {call.place['start']:.2f} s: "
-    return f"{call.origin}: " if many else ""
-
-
 def _in_numpy_types(array: Array) -> Array:
     """bfloat16, float8 and int4 widened without loss, since no file format here has them."""
     if array.dtype.type.__module__ != "ml_dtypes":
@@ -153,7 +148,9 @@ def _in_numpy_types(array: Array) -> Array:
     return array.astype(np.float32 if kind_of(array.dtype) == "f" else np.int8)
 
 
-def _lines(outputs: _Outputs, prefix: str) -> Iterator[str]:
+def _lines(outputs: _Outputs, call: ModelCall, are_many: bool) -> Iterator[str]:
+    start = f" at {call.place['start']:.2f} s" if "start" in call.place else ""
+    prefix = f"{call.origin}{start}: " if start or are_many else ""
     for name, array in outputs.items():
         heading = plain(f"{prefix}{name}")
         if array.dtype.names:

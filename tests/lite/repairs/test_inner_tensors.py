@@ -12,7 +12,7 @@ import support
 import tfpkg
 from tfpkg import errors
 from tfpkg._opening.finding import find
-from tfpkg._runtime.describe import describe
+from tfpkg.cli._describing import describe
 from tfpkg.lite._format.subgraphs import inner_tensors
 
 INPUTS = {"tokens": [[1, 6], [0, 2]], "extra": np.float32([[0.5] * 4, [-0.5] * 4]), "scale": 2}
@@ -176,9 +176,10 @@ def test_detectors_outputs_are_described_with_their_true_shapes():
     path = support.lite_model("detector")
     shapes = {"boxes": (1, 4, 4), "classes": (1, 4), "found_scores": (1, 4), "count": (1,)}
     with tfpkg.load(path) as model:
-        for signatures in model.signatures, describe(find(path)).signatures:
-            outputs = signatures["serving_default"].outputs
-            assert {name: spec.shape for name, spec in outputs.items()} == shapes
+        outputs = model.default_signature.outputs
+        assert {name: spec.shape for name, spec in outputs.items()} == shapes
+    outputs = describe(find(path))["signatures"]["serving_default"]["outputs"]
+    assert {name: spec["shape"] for name, spec in outputs.items()} == shapes
 
 
 def test_detectors_outputs_hold_nothing_from_the_image_before(open_model):

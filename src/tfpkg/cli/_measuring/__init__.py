@@ -1,1 +1,1 @@
-"""Time and differences, for `bench`, `profile` and `compare`."""
+"""Time, for `bench`, `profile` and `compare`."""

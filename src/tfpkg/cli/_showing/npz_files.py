@@ -2,48 +2,39 @@
 
 from __future__ import annotations
 
-import tempfile
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 
-from tfpkg._native.arrays import Array
+from tfpkg._native.arrays import Array, DType
 from tfpkg._util.files import replacing
 from tfpkg.errors import InvalidArgumentError
 
-Add = Callable[[Mapping[str, Array]], None]
-
 
 @contextmanager
-def writing(path: str) -> Iterator[Add]:
-    """A function that adds whole arrays to a new `.npz`. Unlike `np.savez`, it holds none back."""
+def writing(path: str, *, joined: bool) -> Iterator[Callable[[str, Array], None]]:
+    """A function that adds an array to a new `.npz`. Unlike `np.savez`, it holds none back.
 
-    def add(arrays: Mapping[str, Array]) -> None:
-        for name, array in arrays.items():
-            with _entry(archive, name) as file:
-                np.lib.format.write_array(file, _unpickled(name, array), allow_pickle=False)
-
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        yield add
-
-
-@contextmanager
-def joining(path: str) -> Iterator[Add]:
-    """A function that adds rows to each array of a `.npz`. They wait on the disk until the end."""
-    spools: dict[str, IO[bytes]] = {}
-    layouts: dict[str, list[tuple[tuple[int, ...], np.dtype[Any]]]] = {}
-
-    def add(arrays: Mapping[str, Array]) -> None:
-        for name, given in arrays.items():
-            if name not in spools:
-                spools[name] = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            np.save(spools[name], array := _unpickled(name, given))
-            layouts.setdefault(name, []).append((array.shape, array.dtype))
-
+    If `joined`, the arrays of one name are the rows of one, and wait on the disk until the end.
+    """
     with ExitStack() as stack, replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        spools = defaultdict[str, IO[bytes]](lambda: stack.enter_context(TemporaryFile()))
+        layouts = defaultdict[str, list[tuple[tuple[int, ...], DType]]](list)
+
+        def add(name: str, given: Array) -> None:
+            array = _unpickled(name, given)
+            if joined:
+                np.save(spools[name], array)
+                layouts[name].append((array.shape, array.dtype))
+            else:
+                with _entry(archive, name) as entry:
+                    np.lib.format.write_array(entry, array, allow_pickle=False)
+
         yield add
         for name, spool in spools.items():
             shapes, types = zip(*layouts[name], strict=True)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 _UNWRAPPED = 1 << 16  # The width given to a pipe, so that each row stays on one line.
 
@@ -18,6 +19,23 @@ def report(kind: str, message: object) -> None:
     """Print an error or a warning on standard error."""
     lines = str(message).replace("\t", "    ").split("\n")
     print(f"tfpkg: {kind}:", "\n".join(map(plain, lines)), file=sys.stderr)
+
+
+def section(heading: str, lines: Iterable[str]) -> str:
+    """A heading after a blank line, and some indented lines."""
+    return "\n  ".join([f"\n{heading}", *map(plain, lines)])
+
+
+def gpu_lines(use: Mapping[str, Any]) -> list[str]:
+    """In words, the report of a model that is on a GPU."""
+    kinds = {True: ", a software driver that runs on the CPU", False: ", in hardware", None: ""}
+    ops, taken = use["ops"], use["ops_on_gpu"]
+    return [
+        f"the adapter is {use['adapter']}{kinds[use['software']]}",
+        f"only a call can tell how many of the {ops} ops it takes"
+        if taken is None
+        else f"it takes {taken} of the {ops} op{'s' * (ops > 1)} that a call runs",
+    ]
 
 
 def duration(seconds: float) -> str:
