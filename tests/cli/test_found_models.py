@@ -90,6 +90,8 @@ def test_each_listed_tensor_can_be_fetched(cli, examples, model):
 def test_inspect_marks_parts_and_optional_inputs(cli):
     shown = cli("inspect", FOUND / "structured", "--signature=sparse").out
     assert shown.count("part of cells, which may be given whole") == 3
+    signature = cli("inspect", FOUND / "structured", "--json").json["signatures"]["sparse"]
+    assert [each["part_of"] for each in signature["inputs"].values()] == ["cells"] * 3
     assert ["input", "training:0", "bool[]", "optional"] in cli(
         "inspect", FOUND / "batch_norm.pb"
     ).rows

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -140,6 +141,7 @@ def test_results_keep_their_files_order_across_workers(cli):
     result = cli("run", MODELS / "uint8.tflite", "photos", "--json")
     printed = [json.loads(line) for line in result.out.splitlines()]
     assert (len(printed), result.err.count("is empty")) == (56, 4)
+    assert re.findall(r"(\d+)\.png is empty", result.err) == ["00", "17", "18", "59"]
     assert all(int(Path(each["file"]).stem) == each["first"][0][0] for each in printed)
 
 
@@ -170,6 +172,22 @@ def test_a_size_that_the_model_cannot_take_fails_only_its_file(cli):
     result = cli("run", graph(build), "photos", "-o", "out.csv")
     assert [Path(row[0]).name for row in rows()[1:]] == ["0.png", "2.png", "4.png"]
     assert (result.code, "1.png: " in result.err, "3.png: " in result.err) == (1, True, True)
+
+
+def test_a_failure_that_no_size_explains_ends_the_run_after_the_files_before_it(cli):
+    def build(ops):
+        pixels = ops.placeholder("float32", shape=[1, 2, 2, 3])
+        ops.max(ops.check_numerics(ops.log(pixels), "dark"), [0, 1, 2, 3], name="y")
+
+    picture("photos/a.png"), picture("photos/b.png", (0, 0, 0)), picture("photos/c.png")
+    result = cli("run", graph(build), "photos", "--normalize=0,1", "--json")
+    assert (result.code, Path(json.loads(result.out)["file"]).name) == (1, "a.png")
+    assert "b.png: " in result.err
+
+
+def test_a_named_folder_is_not_given_twice(cli):
+    picture("photos/a.png")
+    assert "given twice" in cli("run", COLOURS, "x=photos", "x=[1]").error
 
 
 def test_when_nothing_can_be_run_an_earlier_table_stays(cli):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import shutil
@@ -11,6 +10,7 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 from tfpkg import sources
@@ -32,9 +32,9 @@ def are_lite_only(names: Iterable[str]) -> bool:
 
 def unpack(data: memoryview, name: str, target: Path, limit: float | None) -> None:
     """Write an archive's plain files into a new folder, and nowhere else."""
-    room = _Room(name, limit or bundles.inflation_limit(data))
+    room = limit or bundles.inflation_limit(data)
     target.mkdir()
-    entries = _in_zip(data, room) if formats.is_zip(data) else _in_tar(data, room)
+    entries = _in_zip(data, name, room) if formats.is_zip(data) else _in_tar(data, name, room)
     with sources.reading(name):
         for number, (path, content) in enumerate(entries):
             parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".")]
@@ -86,35 +86,17 @@ def _models_in(folder: Path) -> Iterator[Path]:
             yield entry
 
 
-class _Room:
-    """What an archive may yet inflate to."""
-
-    def __init__(self, name: str, limit: float) -> None:
-        self.name, self._limit, self._used = name, limit, 0
-
-    def take(self, size: int) -> None:
-        self._used += size
-        if self._used > self._limit:
-            raise ModelError(
-                f"{self.name} unpacks to over the limit of {self._limit:,.0f} bytes; unpack it "
-                "yourself, or pass a larger max_bytes="
-            )
+def _require_room(name: str, size: int, room: float) -> None:
+    if size > room:
+        raise ModelError(
+            f"{name} unpacks to over the limit of {room:,.0f} bytes; unpack it yourself, or pass a "
+            "larger max_bytes="
+        )
 
 
-class _Metered(io.RawIOBase):
-    """Counts all that tarfile reads, since it holds a header of any size in memory."""
-
-    def __init__(self, file: Any, room: _Room) -> None:
-        self._file, self._room = file, room
-
-    def read(self, size: int = -1) -> bytes:
-        self._room.take(len(piece := self._file.read(size)))
-        return bytes(piece)
-
-
-def _in_zip(data: memoryview, room: _Room) -> Iterator[_Entry]:
-    archive = bundles.Archive(data, room.name)
-    room.take(archive.size)
+def _in_zip(data: memoryview, name: str, room: float) -> Iterator[_Entry]:
+    archive = bundles.Archive(data, name)
+    _require_room(name, archive.size, room)
     for entry in archive.listed:
         if stat.S_ISLNK(entry.external_attr >> 16):
             raise _not_plain(entry.filename)
@@ -122,11 +104,18 @@ def _in_zip(data: memoryview, room: _Room) -> Iterator[_Entry]:
             yield entry.filename, None if entry.filename.endswith(("/", "\\")) else content
 
 
-def _in_tar(data: memoryview, room: _Room) -> Iterator[_Entry]:
+def _in_tar(data: memoryview, name: str, room: float) -> Iterator[_Entry]:
     file: Any = bundles.ViewReader(data)
     if not formats.is_tar(data):
         file = import_module(_COMPRESSIONS[bytes(data[:2])]).open(file)
-    stream: Any = _Metered(file, room)
+
+    def read(size: int) -> bytes:
+        """All that tarfile reads is counted, since it holds a header of any size in memory."""
+        piece: bytes = file.read(size)
+        _require_room(name, file.tell(), room)
+        return piece
+
+    stream: Any = SimpleNamespace(read=read)
     try:
         archive = tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16)  # noqa: SIM115
     except tarfile.ReadError:
