@@ -10,11 +10,11 @@ from typing import Any
 import keras
 from google.protobuf import json_format
 
-from tfpkg._keras.backend import core, nn, shaping
+from tfpkg._keras.backend import core, shaping
 from tfpkg._native import protos
-from tfpkg._tensors import algebra, arrays, direct, graphs, images, maths, signal, slicing
+from tfpkg._tensors import algebra, arrays, direct, graphs, images, maths, networks, signal, slicing
 from tfpkg._tensors.dtypes import as_dtype
-from tfpkg._tensors.execution import Several, run
+from tfpkg._tensors.execution import run
 from tfpkg._tensors.tensors import convert
 from tfpkg.errors import ModelError
 from tfpkg.tf._capi import registry
@@ -25,7 +25,13 @@ _Function = Callable[..., Any]
 
 # Those of `compat.v1` that are named here take the same keywords as TensorFlow 2's.
 _HOMES = {
-    r"(math\.|nn\.|linalg\.|dtypes\.|__operators__\.)?": (algebra, arrays, maths, slicing),
+    r"(math\.|nn\.|linalg\.|dtypes\.|__operators__\.)?": (
+        algebra,
+        arrays,
+        maths,
+        slicing,
+        networks,
+    ),
     r"compat\.v1\.(?=(shape|size|transpose|squeeze|gather|gather_nd|pad|boolean_mask)$)": (
         arrays,
         slicing,
@@ -51,9 +57,6 @@ _OTHERS: dict[str, _Function] = {
     "math.truediv": maths.divide,
     "compat.v1.floor_div": maths.floordiv,
     "math.divide_no_nan": direct.div_no_nan,
-    "math.reduce_logsumexp": nn.logsumexp,
-    "nn.silu": lambda x, beta=1: x * maths.sigmoid(x if beta == 1 else beta * x),
-    "nn.gelu": lambda x, approximate=False: nn.gelu(x, approximate),
     "roll": shaping.roll,
 }
 
@@ -124,7 +127,7 @@ def _raw_op(config: dict[str, Any]) -> _Function:
             if as_dtype(dtype) == "string":  # It could be a path.
                 raise _lacking(f"the op {node.op} on text", config)
             items = [convert(next(rest), dtype) for _ in range(attrs.get(arg.number_attr, 1))]
-            grouped.append(Several(items) if arg.number_attr else items[0])
+            grouped.append(items if arg.number_attr else items[0])
         return run(snake_case(node.op), *grouped, **attrs)
 
     return call

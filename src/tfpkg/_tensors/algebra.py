@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from tfpkg._tensors import arrays, maths, slicing
-from tfpkg._tensors.execution import Several, named, run
+from tfpkg._tensors.execution import named, one_op, run
 from tfpkg._tensors.tensors import alike, convert
+
+linspace = one_op("lin_space", "start stop num")
 
 
 @named
@@ -20,7 +22,7 @@ def einsum(equation: str, *inputs: Any) -> Any:
         kept = "..." * ("..." in given) + "".join(sorted(c for c in given if given.count(c) == 1))
     terms, kept = given.split(","), kept.replace(",", "")
     if len(terms) <= 2:
-        return run("einsum", Several(alike(*inputs)), equation=f"{given}->{kept}")
+        return run("einsum", inputs, equation=f"{given}->{kept}")
     pair = "".join(terms[:2])  # The op takes two operands.
     needed = set(pair) & set(kept + "".join(terms[2:])) - {"."}
     both = "..." * ("..." in pair) + "".join(sorted(needed))
@@ -62,12 +64,6 @@ def meshgrid(*args: Any, indexing: str = "xy") -> Any:
     sizes = [arrays.size(args[axis]) for axis in axes]
     shapes = ([-1] + [1] * (len(args) - 1 - axis) for axis in axes)
     return [arrays.broadcast_to(line, sizes) for line in map(arrays.reshape, args, shapes)]
-
-
-@named
-def linspace(start: Any, stop: Any, num: Any) -> Any:
-    """`num` evenly spaced floats, from one number to another."""
-    return run("lin_space", *alike(start, stop), num)
 
 
 @named

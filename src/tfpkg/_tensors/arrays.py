@@ -8,10 +8,18 @@ import numpy as np
 
 from tfpkg._tensors import graphs
 from tfpkg._tensors.dtypes import as_dtype
-from tfpkg._tensors.execution import Several, add, named, run
+from tfpkg._tensors.execution import add, named, one_op, run
 from tfpkg._tensors.shapes import TensorShape
-from tfpkg._tensors.tensors import EagerTensor, Tensor, alike, convert, integers, is_tensor
+from tfpkg._tensors.tensors import EagerTensor, Tensor, convert, is_tensor
 from tfpkg.errors import FailedPreconditionError, InvalidArgumentError, InvalidTypeError
+
+shape, size = (one_op(op, "input", out_type=None) for op in ("shape", "size"))
+rank = one_op("rank", "input")
+reshape = one_op("reshape", "tensor shape")
+expand_dims = one_op("expand_dims", "input axis")
+reverse = one_op("reverse_v2", "tensor axis")
+tile = one_op("tile", "input multiples")
+broadcast_to = one_op("broadcast_to", "input shape")
 
 
 @named
@@ -49,16 +57,16 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Any:
             "a placeholder needs a graph; make it within `with graph.as_default()`, or call "
             "tf.compat.v1.disable_eager_execution() first"
         )
-    graph, sizes = graphs.get_default_graph(), TensorShape(shape)._sizes
-    return add(graph, "placeholder", as_dtype(dtype).name, shape=sizes, name=name)
+    graph = graphs.get_default_graph()
+    return add(graph, "placeholder", dtype=as_dtype(dtype), shape=TensorShape(shape), name=name)
 
 
 def placeholder_with_default(input: Any, shape: Any, name: str | None = None) -> Any:
     """A tensor of the default graph that a run may feed."""
     if graphs.executing_eagerly():
         return convert(input)
-    graph, sizes = graphs.get_default_graph(), TensorShape(shape)._sizes
-    return add(graph, "placeholder_with_default", graph._output(convert(input)), sizes, name=name)
+    graph, sizes = graphs.get_default_graph(), TensorShape(shape)
+    return add(graph, "placeholder_with_default", convert(input), shape=sizes, name=name)
 
 
 @named
@@ -86,39 +94,9 @@ def saturate_cast(value: Any, dtype: Any) -> Any:
 
 
 @named
-def shape(input: Any, out_type: Any = None) -> Any:
-    """The sizes, as a tensor."""
-    return run("shape", input, out_type=out_type and as_dtype(out_type))
-
-
-@named
-def size(input: Any, out_type: Any = None) -> Any:
-    """The number of elements, as a tensor."""
-    return run("size", input, out_type=out_type and as_dtype(out_type))
-
-
-@named
-def rank(input: Any) -> Any:
-    """The number of axes, as a tensor."""
-    return run("rank", input)
-
-
-@named
 def ensure_shape(x: Any, shape: Any) -> Any:
     """`x`, which must be of this shape."""
-    return run("ensure_shape", x, shape=TensorShape(shape)._sizes) if TensorShape(shape) else x
-
-
-@named
-def reshape(tensor: Any, shape: Any) -> Any:
-    """The same elements in another shape."""
-    return run("reshape", tensor, integers(shape))
-
-
-@named
-def expand_dims(input: Any, axis: Any) -> Any:
-    """`input` with a new axis of size 1."""
-    return run("expand_dims", input, axis)
+    return run("ensure_shape", x, shape=TensorShape(shape)) if TensorShape(shape) else x
 
 
 @named
@@ -130,20 +108,14 @@ def squeeze(input: Any, axis: Any = None) -> Any:
 @named
 def transpose(a: Any, perm: Any = None) -> Any:
     """`a` with its axes in another order, by default the reverse."""
-    return run("transpose", a, integers(range(rank(a))[::-1] if perm is None else perm))
-
-
-@named
-def reverse(tensor: Any, axis: Any) -> Any:
-    """`tensor` backwards along some axes."""
-    return run("reverse_v2", tensor, integers(axis))
+    return run("transpose", a, range(rank(a))[::-1] if perm is None else perm)
 
 
 @named
 def concat(values: Any, axis: Any) -> Any:
     """Tensors joined along an axis."""
-    tensors = alike(*values) if isinstance(values, list | tuple) else [convert(values)]
-    return run("concat_v2", Several(tensors), axis) if len(tensors) > 1 else tensors[0]
+    items = values if isinstance(values, list | tuple) else [values]
+    return run("concat_v2", items, axis) if len(items) > 1 else convert(items[0])
 
 
 @named
@@ -151,7 +123,7 @@ def stack(values: Any, axis: int = 0) -> Any:
     """Tensors joined along a new axis."""
     if axis == 0 and (is_tensor(values) or _makes_one_constant(values)):
         return convert(values)
-    return run("pack", Several(alike(*values)), axis=axis)
+    return run("pack", values, axis=axis)
 
 
 def _makes_one_constant(values: Any) -> bool:
@@ -178,31 +150,17 @@ def split(value: Any, num_or_size_splits: Any, axis: Any = 0, num: int | None = 
 
 
 @named
-def tile(input: Any, multiples: Any) -> Any:
-    """`input` repeated along each axis."""
-    return run("tile", input, integers(multiples))
-
-
-@named
-def broadcast_to(input: Any, shape: Any) -> Any:
-    """`input` repeated to fill a shape."""
-    return run("broadcast_to", input, integers(shape))
-
-
-@named
 def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any = 0) -> Any:
     """`tensor` with more elements before and after it along each axis."""
     if mode.upper() != "CONSTANT":
         return run("mirror_pad", tensor, paddings, mode=mode.upper())
-    tensor, value = alike(convert(tensor), constant_values)
-    return run("pad_v2", tensor, paddings, value)
+    return run("pad_v2", convert(tensor), paddings, constant_values)
 
 
 @named
 def fill(dims: Any, value: Any) -> Any:
     """A tensor of one value."""
-    sizes = integers(dims)
-    return run("fill", reshape(sizes, [1]) if sizes.ndim == 0 else sizes, value)
+    return run("fill", reshape(dims, [1]) if convert(dims).ndim == 0 else dims, value)
 
 
 @named
@@ -253,7 +211,7 @@ def one_hot(
     dtype = dtype or convert([*given, 0.0][0]).dtype
     on = convert(1 if on_value is None else on_value, dtype)
     off = convert(0 if off_value is None else off_value, dtype)
-    return run("one_hot", indices, convert(depth, "int32"), on, off, axis=axis)
+    return run("one_hot", indices, depth, on, off, axis=axis)
 
 
 def sizes_of(tensor: Tensor) -> list[Any]:

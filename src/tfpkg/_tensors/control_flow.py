@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfpkg._tensors import graphs
+from tfpkg._tensors import graphs, nest
 from tfpkg._tensors.execution import add, graph_for
 from tfpkg._tensors.graphs import Graph
 from tfpkg._tensors.tensors import Tensor, convert
 from tfpkg._util import walks
+from tfpkg.errors import InvalidArgumentError
 from tfpkg.tf import Output
 from tfpkg.tf._capi import registry
 from tfpkg.tf._rewriting import function_defs
@@ -17,35 +18,59 @@ from tfpkg.tf._rewriting import function_defs
 Function = Callable[..., Any]
 
 
-def while_loop(cond: Function, body: Function, values: Sequence[Tensor]) -> list[Any]:
-    """Replace `values` by `body(*values)` while `cond(*values)` holds. They keep their shapes."""
-    if not (graph := graphs.being_traced() or graph_for(list(values))):
-        while cond(*values):
-            values = body(*values)
-        return list(values)
-    traced = _Traced(graph, "while", values, [lambda *given: [cond(*given)], body])
+def tensors_in(structure: Any) -> list[Any]:
+    """The values of a nest as tensors. Here and below, None is a gap and not a value."""
+    return [convert(x) for x in nest.flatten(structure) if x is not None]
+
+
+def refilled(structure: Any, values: Sequence[Any]) -> Any:
+    """The inverse of `tensors_in`."""
+    leaves, rest = nest.flatten(structure), iter(values)
+    if (needed := sum(x is not None for x in leaves)) != len(values):
+        raise InvalidArgumentError(f"the structure holds {needed} values, not {len(values)}")
+    return nest.map_structure(lambda x: x if x is None else next(rest), structure)
+
+
+def each(function: Function, first: Any, *others: Any) -> Any:
+    """A nest like `first`, of what `function` returns for the tensors at each place."""
+    columns = zip(*map(tensors_in, (first, *others)), strict=True)
+    return refilled(first, [function(*column) for column in columns])
+
+
+def while_loop(cond: Function, body: Function, loop_vars: Any, *, name: Any = None) -> Any:
+    """`loop_vars`, replaced by what `body` returns while `cond` holds. They keep their shapes."""
+
+    def flat(function: Function) -> Function:
+        return lambda *given: tensors_in(function(*refilled(loop_vars, given)))
+
+    values, goes_on, step = tensors_in(loop_vars), flat(cond), flat(body)
+    if not (graph := graphs.being_traced() or graph_for(values)):
+        while goes_on(*values)[0]:
+            values = step(*values)
+        return refilled(loop_vars, values)
+    traced = _Traced(graph, "while", values, [goes_on, step])
     for before, after in zip(values, traced.results[1], strict=True):
         before.shape.assert_is_compatible_with(after.shape)
     inputs = [*map(graph._output, values), *traced.captured]
     names = traced.define(traced.results[0]), traced.define([*traced.results[1], *traced.captured])
     op = "while_" if traced.is_stateful else "stateless_while"
-    results = add(graph, op, inputs, *names, output_shapes=[each.shape for each in inputs])
-    return list(results[: len(values)])
+    results = add(graph, op, inputs, *names, output_shapes=[x.shape for x in inputs])
+    return refilled(loop_vars, results[: len(values)])
 
 
-def cond(pred: Tensor, if_true: Function, if_false: Function) -> list[Any]:
-    """The tensors that one of two functions returns."""
-    if not isinstance(pred, graphs.SymbolicTensor):
-        return list(if_true() if pred else if_false())
-    traced = _Traced(pred.graph, "cond", [], [if_true, if_false])
-    types = [each.type_name for each in traced.results[0]]
+def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: Any = None) -> Any:
+    """What one of two functions returns."""
+    if not (graph := graph_for([pred := convert(pred)])):
+        return true_fn() if pred else false_fn()
+    traced = _Traced(graph, "cond", [], [true_fn, false_fn])
+    types = [x.type_name for x in traced.results[0]]
     shapes = [
         tuple(a if a == b else None for a, b in zip(x.shape or (), y.shape or (), strict=True))
         for x, y in zip(*traced.results, strict=True)
     ]
     op, names = "if_" if traced.is_stateful else "stateless_if", map(traced.define, traced.results)
-    arguments = pred._native, traced.captured, types, *names
-    return list(add(pred.graph, op, *arguments, output_shapes=shapes))
+    results = add(graph, op, pred, traced.captured, types, *names, output_shapes=shapes)
+    return refilled(traced.returned[0], results)
 
 
 class _Traced:
@@ -60,10 +85,13 @@ class _Traced:
     ) -> None:
         self._graph = graph
         with graph.name_scope(name) as self._scope:
-            given = [add(graph, "placeholder", x.dtype.name, shape=x.shape._sizes) for x in like]
-            self.results = [[graph._output(convert(y)) for y in f(*given)] for f in functions]
-        self._parameters = [each._native for each in given]
-        read = self._upstream([output for each in self.results for output in each])
+            given = [add(graph, "placeholder", dtype=x.dtype, shape=x.shape) for x in like]
+            self.returned = [function(*given) for function in functions]
+            self.results = [[*map(graph._output, tensors_in(ys))] for ys in self.returned]
+        self._parameters = [x._native for x in given]
+        ends = [output for outputs in self.results for output in outputs]
+        upstream = walks.reachable(ends, lambda x: x.operation.inputs * self._is_inner(x))
+        read = sorted(upstream, key=lambda output: output.name)
         self.captured = [output for output in read if not self._is_inner(output)]
         inner = (output.operation.type for output in read if self._is_inner(output))
         self.is_stateful = any(registry.op_def(op).is_stateful for op in inner)
@@ -75,7 +103,3 @@ class _Traced:
 
     def _is_inner(self, output: Output) -> bool:
         return output.name.startswith(self._scope) or output.operation.type == "Const"
-
-    def _upstream(self, results: list[Output]) -> list[Output]:
-        found = walks.reachable(results, lambda x: x.operation.inputs * self._is_inner(x))
-        return sorted(found, key=lambda output: output.name)

@@ -3,33 +3,67 @@
 from __future__ import annotations
 
 import functools
-import inspect
+import os
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any
 
 import tfpkg.tf
 from tfpkg._tensors import config, graphs, nest
-from tfpkg._tensors.dtypes import DType
+from tfpkg._tensors.dtypes import DType, as_dtype
 from tfpkg._tensors.graphs import Graph, SymbolicTensor
-from tfpkg._tensors.tensors import EagerTensor, Tensor, convert
+from tfpkg._tensors.shapes import TensorShape
+from tfpkg._tensors.tensors import EagerTensor, Tensor, convert, is_tensor
+from tfpkg.tf._ops.ops import op_def_of
 
 _NEED_SHAPES = ("space_to_batch_nd", "batch_to_space_nd")  # No graph takes these without.
 
 
-class Several(tuple[Tensor, ...]):
-    """The tensors of an input that takes a list, where a plain list would become one tensor."""
-
-
 def run(op: str, *inputs: Any, **attrs: Any) -> Any:
     """The result of the op that `Ops` calls `op`. An attribute that is None keeps its default."""
-    tensors = tuple(tuple(x) if isinstance(x, Several) else convert(x) for x in inputs)
+    groups = _operands(op_def := op_def_of(op), inputs)
     attrs = {key: _attribute(value) for key, value in attrs.items() if value is not None}
-    flat = nest.flatten(tensors)
+    for attr in op_def.attr:
+        if attr.name in attrs and attr.type == "type":
+            attrs[attr.name] = as_dtype(attrs[attr.name]).name
+    flat = [tensor for group in groups for tensor in group]
     if graph := graph_for(flat):
-        return add(graph, op, *nest.map_structure(graph._output, tensors), **attrs)
-    types = nest.map_structure(lambda tensor: tensor.dtype.name, tensors)
+        return add(graph, op, *_arguments(op, groups), **attrs)
+    types = tuple(tuple(tensor.dtype.name for tensor in group) for group in groups)
     shapes = tuple(tensor._array.shape for tensor in flat) if op in _NEED_SHAPES else ()
     return kernel(op, types, shapes, **attrs)(*(tensor._array for tensor in flat))
+
+
+def _operands(op_def: Any, inputs: tuple[Any, ...]) -> list[list[Any]]:
+    """The tensors for each input. As in TensorFlow, a plain value takes the type of its peers."""
+    pairs = zip(op_def.input_arg, inputs, strict=True)
+    groups = [(arg, list(x) if arg.number_attr else [x]) for arg, x in pairs]
+    types = {arg.type_attr: x.dtype for arg, xs in groups[::-1] for x in xs[::-1] if is_tensor(x)}
+
+    def operand(arg: Any, value: Any) -> Tensor:
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if dtype := arg.type or types.get(arg.type_attr):
+            return convert(value, dtype)
+        tensor = _allowed(value, next(attr for attr in op_def.attr if attr.name == arg.type_attr))
+        types[arg.type_attr] = tensor.dtype
+        return tensor
+
+    return [[x if is_tensor(x) else operand(arg, x) for x in xs] for arg, xs in groups]
+
+
+def _allowed(value: Any, attr: Any) -> Tensor:
+    """A value of its own type if the op allows that, or else of the op's default type."""
+    tensor, allowed = convert(value), attr.allowed_values.list.type
+    if not allowed or tensor.dtype.as_datatype_enum in allowed:
+        return tensor
+    # An empty shape, or an empty list of axes, would otherwise be one of floats.
+    return convert(value, attr.default_value.type or ("int32" if tensor.shape == [0] else None))
+
+
+def _arguments(op: str, groups: Any) -> list[Any]:
+    """The same as `Ops` takes them, with a list only for an input that is one."""
+    pairs = zip(op_def_of(op).input_arg, groups, strict=True)
+    return [group if arg.number_attr else group[0] for arg, group in pairs]
 
 
 def graph_for(tensors: list[Tensor]) -> Graph | None:
@@ -44,6 +78,8 @@ def add(graph: Graph, op: str, *args: Any, name: str | None = None, **attrs: Any
     """Add an operation under a free name, and return its outputs, or itself if it has none."""
     graph._require_growable()
     name = graph._claim(name or op.title().replace("_", ""))
+    args = nest.map_structure(lambda x: graph._output(x) if is_tensor(x) else x, args)
+    attrs = {key: _attribute(value) for key, value in attrs.items()}
     result = getattr(graph._ops, op)(*args, name=name, **attrs)
     if isinstance(result, tfpkg.tf.Operation):
         return graph._node(result)
@@ -52,7 +88,7 @@ def add(graph: Graph, op: str, *args: Any, name: str | None = None, **attrs: Any
 
 def named(function: Callable[..., Any]) -> Callable[..., Any]:
     """Give a function TensorFlow's last parameter, `name`, which names its result in a graph."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = Signature.from_callable(function).parameters.values()
     count = sum(parameter.kind is parameter.POSITIONAL_OR_KEYWORD for parameter in parameters)
 
     @functools.wraps(function)
@@ -64,17 +100,41 @@ def named(function: Callable[..., Any]) -> Callable[..., Any]:
             return result
         if isinstance(result, SymbolicTensor) and not name:
             return result
-        renamed = add(graph, "identity", graph._output(result), name=name)
+        renamed = add(graph, "identity", result, name=name)
         renamed.set_shape(result.shape)
         return renamed
 
     return wrapper
 
 
+def one_op(op: str, required: str, /, **defaults: Any) -> Callable[..., Any]:
+    """A function of TensorFlow's that is one op. An argument that is None has its default.
+
+    It takes the parameters that `required` lists, and then `defaults`. The first of them are the
+    op's inputs, under any names, and the rest are its attributes.
+    """
+    names, kind = [*required.split(), *defaults], Parameter.POSITIONAL_OR_KEYWORD
+    signature = Signature(
+        [Parameter(key, kind, default=defaults.get(key, Parameter.empty)) for key in names]
+    )
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        values = {key: defaults.get(key) if given.get(key) is None else given[key] for key in names}
+        inputs = [values.pop(key) for key in names[: len(op_def_of(op).input_arg)]]
+        return run(op, *inputs, **values)
+
+    call.__name__, call.__doc__ = op, f"The result of the op `{op}`."
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    return named(call)
+
+
 def _attribute(value: Any) -> Any:
     """An attribute's value as `Ops` takes it, and as a cache can hash it."""
     if isinstance(value, EagerTensor):
         value = value._array.tolist()
+    if isinstance(value, TensorShape):
+        return value._sizes
     if isinstance(value, list | tuple):
         return tuple(map(_attribute, value))
     return value.name if isinstance(value, DType) else value
@@ -88,10 +148,12 @@ def kernel(
     ops = tfpkg.tf.Ops(tfpkg.tf.Graph())
     known = iter(shapes)
     inputs = nest.map_structure(lambda kind: ops.placeholder(kind, shape=next(known, None)), types)
-    outputs = getattr(ops, op)(*inputs, **attrs)
+    outputs = getattr(ops, op)(*_arguments(op, inputs), **attrs)
     session = tfpkg.tf.Session(ops.graph, **config.for_one_op())
     call = session.make_callable(nest.flatten(outputs), nest.flatten(inputs))
     if isinstance(outputs, tfpkg.tf.Operation):
         return lambda *arrays: call(*arrays)[0]
     names = [output.type_name for output in nest.flatten(outputs)]
+    if isinstance(outputs, tfpkg.tf.Output):  # As most ops have. It spares a walk over a nest.
+        return lambda *arrays: EagerTensor(*call(*arrays), *names)
     return lambda *arrays: nest.pack_sequence_as(outputs, [*map(EagerTensor, call(*arrays), names)])

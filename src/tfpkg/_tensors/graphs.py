@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import tfpkg.tf
 from tfpkg._native import protos
+from tfpkg._tensors import config
 from tfpkg._tensors.dtypes import as_dtype
 from tfpkg._tensors.missing import Partial, explain
 from tfpkg._tensors.shapes import TensorShape
@@ -58,6 +59,8 @@ def entered(stack: list[Any], item: Any) -> Iterator[Any]:
 class Graph(Partial):
     """A `tfpkg.Graph`, under TensorFlow's names."""
 
+    device = staticmethod(config.device)
+
     def __init__(self, _native: tfpkg.tf.Graph | None = None) -> None:
         self.finalized = self.building_function = False
         self._nodes: dict[str, Operation] = {}
@@ -71,10 +74,6 @@ class Graph(Partial):
     def as_default(self) -> AbstractContextManager[Graph]:
         """Within the `with` block, ops are added to this graph."""
         return entered(defaults.graphs, self)
-
-    def device(self, device_name_or_function: object) -> AbstractContextManager[None]:
-        """A block whose ops run on the CPU, as they do on any machine that lacks the device."""
-        return nullcontext()
 
     @contextmanager
     def name_scope(self, name: str | None) -> Iterator[str]:
@@ -199,17 +198,12 @@ class SymbolicTensor(Tensor):
         self.op, self.graph, self._native = op, op.graph, native
         self.name, self.value_index = native.name, native.index
         self.dtype = as_dtype(native.type_name)
-        self._shape = TensorShape(native.shape)
+        self.shape = TensorShape(native.shape)
         self._compares_elements = self.graph.building_function
-
-    @property
-    def shape(self) -> TensorShape:
-        """The sizes, as far as they are known."""
-        return self._shape
 
     def set_shape(self, shape: Any) -> None:
         """State what the shape is. It must agree with what is already known."""
-        self._shape = self._shape.merge_with(shape)
+        self.shape = self.shape.merge_with(shape)
 
     def consumers(self) -> list[Operation]:
         """The operations that read it."""

@@ -10,8 +10,8 @@ from typing import Any
 from tfpkg._tensors import arrays, direct, maths, slicing
 from tfpkg._tensors.arrays import cast, sizes_of
 from tfpkg._tensors.dtypes import as_dtype
-from tfpkg._tensors.execution import named, run
-from tfpkg._tensors.tensors import Tensor, alike, convert, is_tensor
+from tfpkg._tensors.execution import named, one_op, run
+from tfpkg._tensors.tensors import Tensor, convert, is_tensor
 from tfpkg.errors import InvalidArgumentError, InvalidTypeError
 
 
@@ -31,6 +31,19 @@ RESIZE_OPS = {
 }
 _ANTIALIASED = {"bilinear": "triangle", "bicubic": "keyscubic"}
 _KERNELS = ("lanczos3", "lanczos5", "gaussian", "mitchellcubic")
+_LIMITS = {"iou_threshold": 0.5, "score_threshold": -math.inf}
+
+non_max_suppression = one_op("non_max_suppression_v3", "boxes scores max_output_size", **_LIMITS)
+combined_non_max_suppression = one_op(
+    "combined_non_max_suppression",
+    "boxes scores max_output_size_per_class max_total_size",
+    **_LIMITS,
+    pad_per_class=False,
+    clip_boxes=True,
+)
+crop_and_resize = one_op(
+    "crop_and_resize", "image boxes box_indices crop_size", method="bilinear", extrapolation_value=0
+)
 
 
 def on_batches(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -151,21 +164,6 @@ def central_crop(image: Any, central_fraction: float) -> Any:
     return crop_to_bounding_box(image, top, left, height - 2 * top, width - 2 * left)
 
 
-@named
-def crop_and_resize(
-    image: Any,
-    boxes: Any,
-    box_indices: Any,
-    crop_size: Any,
-    method: str = "bilinear",
-    extrapolation_value: float = 0.0,
-) -> Any:
-    """Boxes out of a batch of images, all at one size."""
-    where = convert(boxes, "float32"), convert(box_indices, "int32"), convert(crop_size, "int32")
-    options = {"method": method, "extrapolation_value": extrapolation_value}
-    return run("crop_and_resize", image, *where, **options)
-
-
 @on_batches
 def flip_left_right(image: Any) -> Any:
     """Images in a mirror."""
@@ -259,19 +257,6 @@ def per_image_standardization(image: Any) -> Any:
 
 
 @named
-def non_max_suppression(
-    boxes: Any,
-    scores: Any,
-    max_output_size: Any,
-    iou_threshold: Any = 0.5,
-    score_threshold: Any = -math.inf,
-) -> Any:
-    """The indices of the best boxes, without those that overlap a better one."""
-    given = _boxes(boxes, scores, max_output_size, iou_threshold, score_threshold)
-    return run("non_max_suppression_v3", *given)
-
-
-@named
 def non_max_suppression_with_scores(
     boxes: Any,
     scores: Any,
@@ -281,31 +266,8 @@ def non_max_suppression_with_scores(
     soft_nms_sigma: Any = 0.0,
 ) -> Any:
     """The indices and scores of the best boxes, where an overlap may only lower a score."""
-    given = _boxes(boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma)
+    given = boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma
     return tuple(run("non_max_suppression_v5", *given)[:2])
-
-
-@named
-def combined_non_max_suppression(
-    boxes: Any,
-    scores: Any,
-    max_output_size_per_class: Any,
-    max_total_size: Any,
-    iou_threshold: Any = 0.5,
-    score_threshold: Any = -math.inf,
-    pad_per_class: bool = False,
-    clip_boxes: bool = True,
-) -> Any:
-    """The best boxes of each image, with their scores, their classes and their number."""
-    given = _boxes(boxes, scores, max_output_size_per_class, iou_threshold, score_threshold)
-    given.insert(3, convert(max_total_size, "int32"))
-    options = {"pad_per_class": pad_per_class, "clip_boxes": clip_boxes}
-    return run("combined_non_max_suppression", *given, **options)
-
-
-def _boxes(boxes: Any, scores: Any, count: Any, *thresholds: Any) -> list[Tensor]:
-    floats = alike(boxes if is_tensor(boxes) else convert(boxes, "float32"), scores, *thresholds)
-    return [*floats[:2], convert(count, "int32"), *floats[2:]]
 
 
 def _pair(height: Any, width: Any) -> Any:

@@ -6,24 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from tfpkg._tensors import arrays
-from tfpkg._tensors.dtypes import as_dtype
-from tfpkg._tensors.execution import named, run
-from tfpkg._tensors.tensors import Tensor, alike, convert, integers
+from tfpkg._tensors.execution import named, one_op, run
+from tfpkg._tensors.tensors import Tensor, alike, convert
 from tfpkg.errors import InvalidArgumentError
 
 Function = Callable[..., Any]
 
 
-def _unary(op: str) -> Function:
-    return named(lambda x: run(op, x))
-
-
-def _activation(op: str) -> Function:
-    return named(lambda features: run(op, features))
-
-
-def _binary(op: str, **attrs: Any) -> Function:
-    return named(lambda x, y: run(op, *alike(x, y), **attrs))
+def _ops(names: str, required: str, **defaults: Any) -> list[Function]:
+    return [one_op(op, required, **defaults) for op in names.split()]
 
 
 def _reduction(op: str) -> Function:
@@ -33,17 +24,9 @@ def _reduction(op: str) -> Function:
         if axis is None:
             known = tensor.ndim is not None
             axis = list(range(len(tensor.shape))) if known else arrays.range(arrays.rank(tensor))
-        return run(op, tensor, integers(axis), keep_dims=bool(keepdims))
+        return run(op, tensor, axis, keep_dims=bool(keepdims))
 
     return reduce
-
-
-def _position_of(op: str) -> Function:
-    @named
-    def position(input: Any, axis: Any = None, output_type: Any = "int64") -> Any:
-        return run(op, input, 0 if axis is None else axis, output_type=as_dtype(output_type))
-
-    return position
 
 
 def _over_last_axis(op: str) -> Function:
@@ -54,24 +37,24 @@ def _over_last_axis(op: str) -> Function:
     return function
 
 
-negative, sign, square, sqrt, rsqrt = map(_unary, ("neg", "sign", "square", "sqrt", "rsqrt"))
-exp, log, log1p, sin, cos = map(_unary, ("exp", "log", "log1p", "sin", "cos"))
-floor, ceil, round, is_nan = map(_unary, ("floor", "ceil", "round", "is_nan"))
-sigmoid, tanh = map(_unary, ("sigmoid", "tanh"))
-relu, softplus = map(_activation, ("relu", "softplus"))
-logical_not, is_finite = map(_unary, ("logical_not", "is_finite"))
+negative, sign, square, sqrt, rsqrt = _ops("neg sign square sqrt rsqrt", "x")
+exp, log, log1p, sin, cos, sigmoid, tanh = _ops("exp log log1p sin cos sigmoid tanh", "x")
+floor, ceil, round, is_nan, is_finite = _ops("floor ceil round is_nan is_finite", "x")
+relu, softplus = _ops("relu softplus", "features")
+logical_not = one_op("logical_not", "x")
 
-subtract, multiply, floordiv, floormod = map(_binary, ("sub", "mul", "floor_div", "floor_mod"))
-pow, maximum, minimum = map(_binary, ("pow", "maximum", "minimum"))
-atan2 = named(lambda y, x: run("atan2", *alike(y, x)))
-equal, not_equal, less, less_equal = map(_binary, ("equal", "not_equal", "less", "less_equal"))
-greater, greater_equal = map(_binary, ("greater", "greater_equal"))
-logical_and, logical_or = map(_binary, ("logical_and", "logical_or"))
-equal_or_false = _binary("equal", incompatible_shape_error=False)
+subtract, multiply, floordiv, floormod, pow = _ops("sub mul floor_div floor_mod pow", "x y")
+maximum, minimum, equal, not_equal = _ops("maximum minimum equal not_equal", "x y")
+less, less_equal, greater, greater_equal = _ops("less less_equal greater greater_equal", "x y")
+logical_and, logical_or = _ops("logical_and logical_or", "x y")
+atan2 = one_op("atan2", "y x")
+equal_or_false = one_op("equal", "x y", incompatible_shape_error=False)
 
 reduce_sum, reduce_mean, reduce_prod = map(_reduction, ("sum", "mean", "prod"))
 reduce_max, reduce_min, reduce_all, reduce_any = map(_reduction, ("max", "min", "all", "any"))
-argmax, argmin = map(_position_of, ("arg_max", "arg_min"))
+argmax, argmin = _ops("arg_max arg_min", "input", axis=0, output_type="int64")
+cumsum, cumprod = _ops("cumsum cumprod", "x", axis=0, exclusive=False, reverse=False)
+top_k = one_op("top_k_v2", "input", k=1, sorted=True)
 softmax, log_softmax = map(_over_last_axis, ("softmax", "log_softmax"))
 
 
@@ -114,18 +97,6 @@ def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False)
 
 
 @named
-def cumsum(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False) -> Any:
-    """The running sum."""
-    return run("cumsum", x, axis, exclusive=exclusive, reverse=reverse)
-
-
-@named
-def cumprod(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False) -> Any:
-    """The running product."""
-    return run("cumprod", x, axis, exclusive=exclusive, reverse=reverse)
-
-
-@named
 def count_nonzero(input: Any, axis: Any = None, keepdims: Any = None, dtype: Any = "int64") -> Any:
     """The number of elements that are not zero."""
     is_set = not_equal(input, arrays.zeros_like(input))
@@ -160,12 +131,6 @@ def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12) -> Any:
     """`x`, scaled to a length of 1."""
     x = convert(x)
     return x * rsqrt(maximum(reduce_sum(square(abs(x)), axis, True), epsilon))
-
-
-@named
-def top_k(input: Any, k: Any = 1, sorted: bool = True) -> Any:
-    """The `values` and `indices` of the greatest elements along the last axis."""
-    return run("top_k_v2", input, k, sorted=sorted)
 
 
 @named

@@ -8,10 +8,16 @@ from typing import Any
 
 from tfpkg._tensors import arrays, direct, maths, slicing
 from tfpkg._tensors.execution import named, run
-from tfpkg._tensors.tensors import alike, convert
+from tfpkg._tensors.tensors import convert
 
-silu = named(lambda features, beta=1: features * maths.sigmoid(convert(features) * beta))
 embedding_lookup = named(lambda params, ids: slicing.gather(params, ids))
+
+
+@named
+def silu(features: Any, beta: Any = 1) -> Any:
+    """Each value, times its sigmoid."""
+    x = convert(features)
+    return x * maths.sigmoid(x if isinstance(beta, int | float) and beta == 1 else x * beta)
 
 
 @named
@@ -42,7 +48,7 @@ def moments(x: Any, axes: Any, *, keepdims: bool = False) -> Any:
 def conv2d(input: Any, filters: Any, strides: Any, padding: str, *, dilations: Any = 1) -> Any:
     """A convolution of images whose channels come last."""
     steps = {"strides": _window(strides), "dilations": _window(dilations)}
-    return run("conv2d", *alike(input, filters), padding=padding, **steps)
+    return run("conv2d", input, filters, padding=padding, **steps)
 
 
 def _pooling(pool: Callable[..., Any]) -> Callable[..., Any]:

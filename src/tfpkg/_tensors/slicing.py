@@ -7,9 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from tfpkg._tensors.arrays import cast, reshape, shape, squeeze
-from tfpkg._tensors.execution import named, run
-from tfpkg._tensors.tensors import EagerTensor, Tensor, alike, convert, integers
+from tfpkg._tensors.execution import named, one_op, run
+from tfpkg._tensors.tensors import EagerTensor, Tensor, convert
 from tfpkg.errors import InvalidTypeError
+
+slice = one_op("slice", "input_ begin size")
+gather_nd = one_op("gather_nd", "params indices")
 
 
 def subscript(tensor: Tensor, key: Any) -> Any:
@@ -25,37 +28,29 @@ def subscript(tensor: Tensor, key: Any) -> Any:
     masks = dict.fromkeys(("begin", "end", "ellipsis", "new_axis", "shrink_axis"), 0)
     bounds: list[tuple[Any, Any, Any]] = []
     for position, item in enumerate(items):
-        start = stop = step = None
         if isinstance(item, builtins.slice):
-            start, stop, step = (None if b is None else _index(b) for b in _parts(item))
-            kinds = ["begin"] * (start is None) + ["end"] * (stop is None)
+            bounds.append((_index(item.start), _index(item.stop), _index(item.step, 1)))
+            kinds = ["begin"] * (item.start is None) + ["end"] * (item.stop is None)
         elif item is None or item is Ellipsis:
+            bounds.append((0, 0, 1))
             kinds = ["new_axis" if item is None else "ellipsis"]
         else:
-            start, kinds = _index(item), ["shrink_axis"]
-            stop = start + 1
+            bounds.append((start := _index(item), start + 1, 1))
+            kinds = ["shrink_axis"]
         for kind in kinds:
             masks[kind] |= 1 << position
-        bounds.append((_given(start, 0), _given(stop, 0), _given(step, 1)))
     columns = [convert([row[part] for row in bounds], "int64") for part in range(3)]
     return run("strided_slice", tensor, *columns, **{f"{k}_mask": v for k, v in masks.items()})
 
 
-def _parts(item: Any) -> tuple[Any, ...]:
-    return (item.start, item.stop, item.step) if isinstance(item, builtins.slice) else (item,)
-
-
 def _is_plain(item: Any) -> bool:
-    return all(part is None or part is ... or type(part) is int for part in _parts(item))
+    parts = (item.start, item.stop, item.step) if isinstance(item, builtins.slice) else (item,)
+    return all(part is None or part is ... or type(part) is int for part in parts)
 
 
-def _given(value: Any, default: int) -> Any:
-    return default if value is None else value
-
-
-def _index(value: Any) -> Any:
-    if type(value) is int:
-        return value
+def _index(value: Any, default: int = 0) -> Any:
+    if value is None or type(value) is int:
+        return default if value is None else value
     if (tensor := convert(value)).dtype.is_integer and not tensor.ndim:
         return cast(tensor, "int64")
     raise InvalidTypeError(
@@ -65,22 +60,10 @@ def _index(value: Any) -> Any:
 
 
 @named
-def slice(input_: Any, begin: Any, size: Any) -> Any:
-    """A block of a tensor. A size of -1 reaches to the end."""
-    return run("slice", input_, *alike(integers(begin), size))
-
-
-@named
 def gather(params: Any, indices: Any, *, axis: Any = None, batch_dims: int = 0) -> Any:
     """The slices at some positions along an axis."""
-    axis = _given(axis, batch_dims)
-    return run("gather_v2", params, integers(indices), axis, batch_dims=batch_dims)
-
-
-@named
-def gather_nd(params: Any, indices: Any) -> Any:
-    """The slices at some positions along the first axes."""
-    return run("gather_nd", params, indices)
+    axis = batch_dims if axis is None else axis
+    return run("gather_v2", params, indices, axis, batch_dims=batch_dims)
 
 
 @named
@@ -88,7 +71,7 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     """`x` where `condition` holds and `y` elsewhere. Without them, the places where it does."""
     if x is None and y is None:
         return run("where", condition)
-    return run("select_v2", condition, *alike(x, y))
+    return run("select_v2", condition, x, y)
 
 
 @named

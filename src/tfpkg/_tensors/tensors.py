@@ -13,6 +13,7 @@ from tfpkg._native.arrays import Array
 from tfpkg._tensors.dtypes import DType, as_dtype
 from tfpkg._tensors.missing import Partial
 from tfpkg._tensors.shapes import TensorShape
+from tfpkg._util.lazy import lazy
 from tfpkg.errors import InvalidArgumentError, InvalidTypeError
 
 _SCALARS = {float, int, bool, str, bytes}
@@ -37,6 +38,7 @@ class Tensor(Partial):
     """A value with a type and a shape, which is either at hand or the output of a graph's node."""
 
     dtype: DType
+    shape: TensorShape  # The sizes, as far as they are known.
     _compares_elements = True
     __array_priority__ = 100  # `array + tensor` is a tensor.
 
@@ -56,11 +58,6 @@ class Tensor(Partial):
     __abs__ = _operator("maths.abs")
     __invert__ = _operator("maths.logical_not")
     __getitem__ = _operator("slicing.subscript")
-
-    @property
-    def shape(self) -> TensorShape:
-        """The sizes, as far as they are known."""
-        raise NotImplementedError
 
     @property
     def ndim(self) -> int | None:
@@ -96,19 +93,16 @@ class Tensor(Partial):
 class EagerTensor(Tensor):
     """A tensor whose value is at hand. It takes over `array`, which must never change."""
 
+    device = "/job:localhost/replica:0/task:0/device:CPU:0"
+
     def __init__(self, array: Array, dtype: Any = None) -> None:
         self._array = array
         self.dtype = as_dtype(array.dtype if dtype is None else dtype)
 
-    @property
+    @lazy
     def shape(self) -> TensorShape:
         """The sizes."""
         return TensorShape(self._array.shape)
-
-    @property
-    def device(self) -> str:
-        """Where the value is."""
-        return "/job:localhost/replica:0/task:0/device:CPU:0"
 
     def numpy(self) -> Any:
         """A copy of the value: an array, or a scalar if there are no axes."""
@@ -214,12 +208,6 @@ def alike(*values: Any) -> list[Tensor]:
     """Operands as tensors of one type: that of the first tensor among them, or of the first."""
     first = convert(next(filter(is_tensor, values), values[0]))
     return [value if is_tensor(value) else convert(value, first.dtype) for value in values]
-
-
-def integers(value: Any) -> Tensor:
-    """A shape, or some axes, as a tensor. An empty list would otherwise be one of floats."""
-    tensor = convert(value)
-    return convert([], "int32") if tensor.shape == [0] else tensor
 
 
 def _first_tensor(value: Any) -> Tensor | None:

@@ -52,6 +52,7 @@ _TENSORFLOW: dict[str, Homes] = {
             fill get_static_value identity one_hot ones ones_like pad range rank reshape reverse
             saturate_cast shape size split squeeze stack tile transpose unstack zeros zeros_like""",
         "config": "device",
+        "control_flow": "cond while_loop",
         ".constants": "RaggedTensor SparseTensor TypeSpec __version__=VERSION newaxis",
         "direct": f"""{_DIRECT_MATHS} as_string bitcast roll scatter_nd stop_gradient unique
             tensor_scatter_nd_add=tensor_scatter_add unique_with_counts
@@ -62,7 +63,7 @@ _TENSORFLOW: dict[str, Homes] = {
         ".logs": "get_logger",
         "maths": f"{_MATHS} argsort clip_by_value matmul norm sort",
         "networks": "reduce_logsumexp",
-        ".programs": "cond function init_scope make_ndarray make_tensor_proto map_fn while_loop",
+        ".programs": "function init_scope make_ndarray make_tensor_proto map_fn",
         "shapes": "TensorShape TensorSpec",
         "slicing": "boolean_mask gather gather_nd slice where",
         "tensors": "Tensor Variable is_tensor",

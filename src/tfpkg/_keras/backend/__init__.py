@@ -1,7 +1,8 @@
 """An inference backend for Keras, made of tfpkg's tensors.
 
-Each function has the name, the parameters and the meaning of its namesake in `keras.ops`, which
-documents it. They emit the ops that Keras's TensorFlow backend does, since Lite converts those.
+Each function has the name and the meaning of its namesake in `keras.ops`, which documents it, and
+takes its arguments in the ways that Keras passes them. They emit the ops that Keras's TensorFlow
+backend does, since Lite converts those.
 """
 
 from __future__ import annotations
@@ -12,24 +13,7 @@ from typing import NoReturn
 from keras.src.backend import config
 
 from tfpkg._keras.backend import arithmetic, core, image, loops, nn, randomness, shaping, windows
-from tfpkg._keras.backend.core import Variable, compute_output_spec, device_scope, name_scope
 from tfpkg.errors import UnimplementedError
-
-__all__ = [
-    "IS_THREAD_SAFE",
-    "SUPPORTS_COMPLEX_DTYPES",
-    "SUPPORTS_GRADIENT",
-    "SUPPORTS_RAGGED_TENSORS",
-    "SUPPORTS_SPARSE_TENSORS",
-    "Variable",
-    "compute_output_spec",
-    "device_scope",
-    "distribution_lib",
-    "name_scope",
-    "ops",
-    "random",
-    "rnn",
-]
 
 
 class _Functions:
@@ -58,6 +42,8 @@ SUPPORTS_COMPLEX_DTYPES = SUPPORTS_GRADIENT = False
 SUPPORTS_RAGGED_TENSORS = SUPPORTS_SPARSE_TENSORS = False
 distribution_lib = None
 
+Variable, compute_output_spec = core.Variable, core.compute_output_spec
+device_scope, name_scope = core.device_scope, core.name_scope
 rnn, random = loops, _Functions("keras.random", randomness)
 ops = _Functions(
     "keras.ops",

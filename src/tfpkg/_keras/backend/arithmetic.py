@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,70 +25,58 @@ def promoted(*values: Any, least: type | None = None) -> list[Any]:
     return [cast(x, dtype) for x in given]
 
 
-def _op(op: str, least: type | None = None) -> _Function:
-    return lambda *values: run(op, *promoted(*values, least=least))
-
-
-def _of_floats(*ops: str) -> list[_Function]:
-    return [_op(op, float) for op in ops]
+def elementwise(ops: str, least: type | None = None) -> list[_Function]:
+    """For each of these ops, a function that first promotes its operands."""
+    return [lambda *xs, op=op: run(op, *promoted(*xs, least=least)) for op in ops.split()]
 
 
 def _logical(op: str) -> _Function:
     return lambda *values: run(op, *(cast(x, "bool") for x in values))
 
 
-def _reduction(op: str, least: type | None = None, for_bools: str = "") -> _Function:
-    def reduce(x: Any, axis: Any = None, keepdims: bool = False, **more: Any) -> Any:
-        (x,) = promoted(convert_to_tensor(x, more.get("dtype")), least=least)
-        function = getattr(maths, f"reduce_{(x.dtype.is_bool and for_bools) or op}")
-        if op in ("sum", "prod") and x.dtype.is_integer and x.dtype.size < 4:
-            x = cast(x, "int32")
-        y, initial = function(x, axis, keepdims), more.get("initial")
-        return y if initial is None else _op(f"{op}imum")(y, initial)
-
-    return reduce
+def _reduce(op: str, x: Any, axis: Any = None, keepdims: bool = False, **more: Any) -> Any:
+    least = {"sum": int, "prod": int, "mean": float, "variance": float, "std": float}.get(op)
+    (x,) = promoted(convert_to_tensor(x, more.get("dtype")), least=least)
+    if least is int and x.dtype.is_integer and x.dtype.size < 4:
+        x = cast(x, "int32")
+    name = {"max": "any", "min": "all"}[op] if x.dtype.is_bool else op
+    y, initial = getattr(maths, f"reduce_{name}")(x, axis, keepdims), more.get("initial")
+    return y if initial is None else run(f"{op}imum", *promoted(y, initial))
 
 
-def _position(op: str) -> _Function:
-    def position(x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
-        x = convert_to_tensor(x)
-        y = run(op, arrays.reshape(x, [-1]) if axis is None else x, axis or 0, output_type="int32")
-        for kept in (range(x.ndim) if axis is None else [axis]) if keepdims else ():
-            y = arrays.expand_dims(y, kept)
-        return y
-
-    return position
+def _position(op: str, x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
+    x = convert_to_tensor(x)
+    y = run(op, arrays.reshape(x, [-1]) if axis is None else x, axis or 0, output_type="int32")
+    for kept in (range(x.ndim) if axis is None else [axis]) if keepdims else ():
+        y = arrays.expand_dims(y, kept)
+    return y
 
 
-def _running(op: str) -> _Function:
-    def running(x: Any, axis: int | None = None, dtype: Any = None) -> Any:
-        (x,) = promoted(convert_to_tensor(x, dtype), least=int)
-        return run(op, arrays.reshape(x, [-1]) if axis is None else x, axis or 0)
-
-    return running
+def _running(op: str, x: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    (x,) = promoted(convert_to_tensor(x, dtype), least=int)
+    return run(op, arrays.reshape(x, [-1]) if axis is None else x, axis or 0)
 
 
-exp, expm1, log, log1p, sqrt = _of_floats("exp", "expm1", "log", "log1p", "sqrt")
-sin, cos, tan, sinh, cosh, tanh = _of_floats("sin", "cos", "tan", "sinh", "cosh", "tanh")
-arcsin, arccos, arctan, arctan2 = _of_floats("asin", "acos", "atan", "atan2")
-arcsinh, arccosh, arctanh, floor, ceil = _of_floats("asinh", "acosh", "atanh", "floor", "ceil")
-isnan, isinf, isfinite, reciprocal = _of_floats("is_nan", "is_inf", "is_finite", "reciprocal")
-divide = true_divide = _op("real_div", float)
-abs = absolute = _op("abs")
-negative, sign, square, power = map(_op, ("neg", "sign", "square", "pow"))
-subtract, multiply, floor_divide, mod = map(_op, ("sub", "mul", "floor_div", "floor_mod"))
-maximum, minimum, equal, not_equal = map(_op, ("maximum", "minimum", "equal", "not_equal"))
-less, less_equal, greater = map(_op, ("less", "less_equal", "greater"))
-greater_equal, bitwise_and, bitwise_or = map(_op, ("greater_equal", "bitwise_and", "bitwise_or"))
-bitwise_xor, left_shift, right_shift = map(_op, ("bitwise_xor", "left_shift", "right_shift"))
+exp, expm1, log, log1p, sqrt = elementwise("exp expm1 log log1p sqrt", float)
+sin, cos, tan, sinh, cosh, tanh = elementwise("sin cos tan sinh cosh tanh", float)
+arcsin, arccos, arctan, arctan2 = elementwise("asin acos atan atan2", float)
+arcsinh, arccosh, arctanh, reciprocal = elementwise("asinh acosh atanh reciprocal", float)
+isnan, isinf, isfinite, floor, ceil = elementwise("is_nan is_inf is_finite floor ceil", float)
+divide, true_divide = elementwise("real_div real_div", float)
+abs, absolute, negative, sign, square, power = elementwise("abs abs neg sign square pow")
+subtract, multiply, floor_divide, mod = elementwise("sub mul floor_div floor_mod")
+maximum, minimum, equal, not_equal = elementwise("maximum minimum equal not_equal")
+less, less_equal, greater, greater_equal = elementwise("less less_equal greater greater_equal")
+bitwise_and, bitwise_or, bitwise_xor = elementwise("bitwise_and bitwise_or bitwise_xor")
+left_shift, right_shift = elementwise("left_shift right_shift")
 bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
 logical_and, logical_or, logical_not = map(_logical, ("logical_and", "logical_or", "logical_not"))
 logical_xor = _logical("not_equal")
-sum, prod = _reduction("sum", int), _reduction("prod", int)
-max, min = _reduction("max", for_bools="any"), _reduction("min", for_bools="all")
-mean, var, std = (_reduction(op, float) for op in ("mean", "variance", "std"))
-argmax, argmin = map(_position, ("arg_max", "arg_min"))
-cumsum, cumprod = map(_running, ("cumsum", "cumprod"))
+sum, prod, max, min = (partial(_reduce, op) for op in ("sum", "prod", "max", "min"))
+mean, var, std = (partial(_reduce, op) for op in ("mean", "variance", "std"))
+any, all = partial(max, dtype="bool"), partial(min, dtype="bool")
+argmax, argmin = partial(_position, "arg_max"), partial(_position, "arg_min")
+cumsum, cumprod = partial(_running, "cumsum"), partial(_running, "cumprod")
 
 
 def add(x1: Any, x2: Any) -> Any:
@@ -124,14 +113,6 @@ def where(condition: Any, x1: Any = None, x2: Any = None) -> Any:
     return run("select_v2", cast(condition, "bool"), *promoted(x1, x2))
 
 
-def any(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    return max(cast(x, "bool"), axis, keepdims)
-
-
-def all(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    return min(cast(x, "bool"), axis, keepdims)
-
-
 def count_nonzero(x: Any, axis: Any = None) -> Any:
     return sum(not_equal(x, 0), axis)
 
@@ -166,11 +147,11 @@ def matmul(x1: Any, x2: Any) -> Any:
     if 1 in ranks:
         return dot(x1, x2)
     op = "mat_mul" if ranks == (2, 2) else "batch_mat_mul_v2"
-    return _product(lambda a, b: run(op, a, b), x1, x2)
+    return _product(partial(run, op), x1, x2)
 
 
 def einsum(subscripts: str, *operands: Any, **kwargs: Any) -> Any:
-    return _product(lambda *xs: algebra.einsum(subscripts, *xs), *operands)
+    return _product(partial(algebra.einsum, subscripts), *operands)
 
 
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Any:

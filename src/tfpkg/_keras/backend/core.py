@@ -17,7 +17,7 @@ from tfpkg._tensors import arrays, config, graphs, slicing, tensors
 from tfpkg._tensors.execution import add, run
 
 is_tensor, device_scope = tensors.is_tensor, config.device
-
+convert_to_numpy, slice, unstack = np.array, slicing.slice, arrays.unstack
 
 AWAITS_WEIGHTS = "tfpkg_awaits_weights"  # In Keras's state for the thread.
 
@@ -71,12 +71,11 @@ def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any
     return x if dtype in (None, x.dtype.name) else arrays.cast(x, dtype)
 
 
+stop_gradient = convert_to_tensor
+
+
 def cast(x: Any, dtype: Any) -> Any:
     return convert_to_tensor(x, common.standardize_dtype(dtype))
-
-
-def convert_to_numpy(x: Any) -> Any:
-    return np.array(x)
 
 
 def shape(x: Any) -> tuple[Any, ...]:
@@ -102,24 +101,10 @@ def spec_of(x: Any) -> Any:
     return common.KerasTensor(tuple(x.shape), x.dtype.name) if is_tensor(x) else x
 
 
-def stop_gradient(variable: Any) -> Any:
-    return convert_to_tensor(variable)
-
-
 def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: fun(*args, **kwargs)[0]
 
 
-def slice(inputs: Any, start_indices: Any, shape: Any) -> Any:
-    return slicing.slice(inputs, start_indices, shape)
-
-
 def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Any:
-    inputs = convert_to_tensor(inputs)
-    return run(
-        f"tensor_scatter_{reduction or 'update'}", inputs, indices, cast(updates, inputs.dtype)
-    )
-
-
-def unstack(x: Any, num: int | None = None, axis: int = 0) -> Any:
-    return list(arrays.unstack(x, num, axis))
+    updates = cast(updates, convert_to_tensor(inputs).dtype)
+    return run(f"tensor_scatter_{reduction or 'update'}", inputs, indices, updates)

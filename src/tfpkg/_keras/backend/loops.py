@@ -3,50 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, NoReturn
-
-from keras.src import tree
 
 from tfpkg._keras.backend import arithmetic, core
 from tfpkg._tensors import arrays, control_flow, graphs, slicing
+from tfpkg._tensors.control_flow import each, refilled, tensors_in
 from tfpkg._tensors.execution import add, run
 
 _Function = Callable[..., Any]
 
 
-def _leaves(structure: Any) -> list[Any]:
-    return [core.convert_to_tensor(x) for x in tree.flatten(structure) if x is not None]
-
-
-def _packed(structure: Any, leaves: Any) -> Any:
-    rest = iter(leaves)
-    return tree.map_structure(lambda x: x if x is None else next(rest), structure)
-
-
 def cond(pred: Any, true_fn: _Function, false_fn: _Function) -> Any:
-    results = []
-
-    def branch(function: _Function) -> _Function:
-        return lambda: results.append(function()) or _leaves(results[-1])  # type: ignore[func-returns-value]
-
-    leaves = control_flow.cond(core.cast(pred, "bool"), branch(true_fn), branch(false_fn))
-    return _packed(results[-1], leaves)
+    return control_flow.cond(core.cast(pred, "bool"), true_fn, false_fn)
 
 
-def while_loop(
-    cond: _Function, body: _Function, loop_vars: Any, maximum_iterations: Any = None
-) -> Any:
-    several = isinstance(loop_vars, tuple | list)
-    given = tuple(loop_vars) if several else (loop_vars,)
+def while_loop(cond: _Function, body: _Function, start: Any, maximum_iterations: Any = None) -> Any:
+    def call(function: _Function, values: Any) -> Any:
+        return function(*values) if isinstance(start, tuple | list) else function(values)
 
-    def goes_on(count: Any, *leaves: Any) -> Any:
-        holds = core.cast(cond(*_packed(given, leaves)), "bool")
+    def goes_on(count: Any, values: Any) -> Any:
+        holds = core.cast(call(cond, values), "bool")
         return holds if maximum_iterations is None else holds & (count < maximum_iterations)
 
-    def step(count: Any, *leaves: Any) -> Any:
-        return _leaves([count + 1, body(*_packed(given, leaves))])
-
-    return _packed(loop_vars, control_flow.while_loop(goes_on, step, _leaves([0, given]))[1:])
+    return control_flow.while_loop(goes_on, lambda n, xs: (n + 1, call(body, xs)), (0, start))[1]
 
 
 def fori_loop(lower: Any, upper: Any, body_fun: _Function, init_val: Any) -> Any:
@@ -63,20 +43,18 @@ def scan(
     unroll: Any = 1,
 ) -> Any:
     def ordered(structure: Any) -> Any:
-        return _packed(
-            structure, [arrays.reverse(x, [0]) if reverse else x for x in _leaves(structure)]
-        )
+        return each(lambda x: arrays.reverse(x, [0]) if reverse else x, structure)
 
-    xs, carried = ordered(xs), _packed(init, _leaves(init))
-    count = core.shape(_leaves(xs)[0])[0] if length is None else length
+    xs, carried = ordered(xs), refilled(init, tensors_in(init))
+    count = core.shape(tensors_in(xs)[0])[0] if length is None else length
     if (graph := graphs.being_traced()) and unroll is not True:
         carried, ys = _scan_in(graph, f, carried, xs, count)
         return carried, ordered(ys)
     steps = []
     for index in range(count):
-        carried, y = f(carried, _packed(xs, [x[index] for x in _leaves(xs)]))
-        steps.append(_leaves(y))
-    return carried, ordered(_packed(y, [arrays.stack(each) for each in zip(*steps, strict=True)]))
+        carried, y = f(carried, each(itemgetter(index), xs))
+        steps.append(y)
+    return carried, ordered(each(lambda *ys: arrays.stack(ys), *steps))
 
 
 def _scan_in(graph: graphs.Graph, f: _Function, init: Any, xs: Any, count: Any) -> Any:
@@ -85,33 +63,27 @@ def _scan_in(graph: graphs.Graph, f: _Function, init: Any, xs: Any, count: Any) 
     def declared(x: Any) -> Any:
         return core.cast([-1 if size is None else size for size in x.shape], "int32")
 
-    def new(op: str, *inputs: Any, **attrs: Any) -> Any:
-        return add(graph, op, *(graph._output(x) for x in _leaves(list(inputs))), **attrs)
-
-    # Only the types and shapes of this first step are used, so it never runs.
-    firsts = [x[0] for x in _leaves(xs)]
-    like = _leaves(ys := f(init, _packed(xs, firsts))[1])
-    sources = [new("tensor_list_from_tensor", x, declared(x)[1:]) for x in _leaves(xs)]
-    sinks = [
-        new("tensor_list_reserve", declared(y), count, element_dtype=y.dtype.name) for y in like
-    ]
+    def reserved(y: Any) -> Any:
+        size = core.convert_to_tensor(count)
+        return add(graph, "tensor_list_reserve", declared(y), size, element_dtype=y.dtype)
 
     def step(index: Any, carried: Any, sinks: Any) -> Any:
-        items = [
-            run("tensor_list_get_item", source, index, declared(x), element_dtype=x.dtype)
-            for source, x in zip(sources, firsts, strict=True)
-        ]
-        carried, y = f(carried, _packed(xs, items))
-        pairs = zip(sinks, _leaves(y), strict=True)
-        return index + 1, carried, [run("tensor_list_set_item", s, index, x) for s, x in pairs]
+        def item(source: Any, x: Any) -> Any:
+            return run("tensor_list_get_item", source, index, declared(x), element_dtype=x.dtype)
 
-    _, carried, sinks = while_loop(lambda index, *_: index < count, step, (0, init, sinks))
-    known = count if isinstance(count, int) else -1
-    stacked = [
-        run("tensor_list_stack", sink, declared(y), element_dtype=y.dtype, num_elements=known)
-        for sink, y in zip(sinks, like, strict=True)
-    ]
-    return carried, _packed(ys, stacked)
+        carried, ys = f(carried, each(item, sources, firsts))
+        sinks = each(lambda sink, y: run("tensor_list_set_item", sink, index, y), sinks, ys)
+        return index + 1, carried, sinks
+
+    def stacked(sink: Any, y: Any) -> Any:
+        attrs = {"element_dtype": y.dtype, "num_elements": count if isinstance(count, int) else -1}
+        return run("tensor_list_stack", sink, declared(y), **attrs)
+
+    # Only the types and shapes of this first step are used, so it never runs.
+    _, like = f(init, firsts := each(itemgetter(0), xs))
+    sources = each(lambda x: add(graph, "tensor_list_from_tensor", x, declared(x)[1:]), xs)
+    _, carried, sinks = while_loop(lambda i, *_: i < count, step, (0, init, each(reserved, like)))
+    return carried, each(stacked, sinks, like)
 
 
 def map(f: _Function, xs: Any) -> Any:
@@ -141,29 +113,23 @@ def rnn(
 
     def step(carried: Any, given: Any) -> Any:
         (states, previous), (x, is_on) = carried, given
-        output, new_states = step_function(x, states)
-        new = _leaves([new_states, output])
-        if is_on is not None:
-            old = _leaves([states, blank if zero_output_for_mask else previous])
-            new = [
-                slicing.where(is_on[(..., *[None] * (a.ndim - is_on.ndim))], a, b)
-                for a, b in zip(new, old, strict=True)
-            ]
-        carried = _packed(carried, new)
-        return carried, carried[1] if return_all_outputs else None
 
-    rows, states = core.shape(_leaves(inputs)[0])[0], tuple(initial_states)
-    blank = tree.map_structure(
-        zeros_like, step_function(tree.map_structure(lambda x: x[:, 0], inputs), states)[0]
-    )
-    given = inputs, None if mask is None else core.cast(mask, "bool")
-    steps = [
-        arrays.reverse(swapped(x), [0]) if go_backwards else swapped(x) for x in _leaves(given)
-    ]
-    (states, last), outputs = scan(
-        step, (states, blank), _packed(given, steps), unroll=bool(unroll)
-    )
-    return last, tree.map_structure(swapped, outputs) if return_all_outputs else last, states
+        def chosen(new: Any, old: Any) -> Any:
+            return slicing.where(is_on[(..., *[None] * (new.ndim - is_on.ndim))], new, old)
+
+        output, new_states = step_function(x, states)
+        new = refilled(carried, tensors_in([new_states, output]))
+        if is_on is not None:
+            new = each(chosen, new, (states, blank if zero_output_for_mask else previous))
+        return new, new[1] if return_all_outputs else None
+
+    rows, states = core.shape(tensors_in(inputs)[0])[0], tuple(initial_states)
+    blank = each(zeros_like, step_function(each(lambda x: x[:, 0], inputs), states)[0])
+    steps = each(swapped, (inputs, None if mask is None else core.cast(mask, "bool")))
+    if go_backwards:
+        steps = each(lambda x: arrays.reverse(x, [0]), steps)
+    (states, last), outputs = scan(step, (states, blank), steps, unroll=bool(unroll))
+    return last, each(swapped, outputs) if return_all_outputs else last, states
 
 
 def cudnn_ok(*args: Any, **kwargs: Any) -> bool:

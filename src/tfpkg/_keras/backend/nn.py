@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,23 +21,18 @@ def _of_floats(function: _Function) -> _Function:
     return lambda x, *args, **named: function(*arithmetic.promoted(x, least=float), *args, **named)
 
 
-def _op(op: str) -> _Function:
-    return _of_floats(lambda x: run(op, x))
+def _over(function: _Function, x: Any, axis: int | None = -1) -> Any:
+    (x,) = arithmetic.promoted(x, least=float)
+    if axis is None:
+        return shaping.reshape(function(shaping.ravel(x)), core.shape(x))
+    return function(x, -1 if axis == x.ndim - 1 else axis)
 
 
-def _over(function: _Function) -> _Function:
-    def over_axis(x: Any, axis: int | None = -1) -> Any:
-        if axis is None:
-            return shaping.reshape(function(shaping.ravel(x)), core.shape(x))
-        return function(x, -1 if axis == x.ndim - 1 else axis)
-
-    return _of_floats(over_axis)
-
-
-relu, relu6, selu, sigmoid, tanh = map(_op, ("relu", "relu6", "selu", "sigmoid", "tanh"))
-softplus, softsign, erf, erfc, rsqrt = map(_op, ("softplus", "softsign", "erf", "erfc", "rsqrt"))
-softmax, log_softmax = map(_over, (maths.softmax, maths.log_softmax))
-silu = _of_floats(lambda x: x * sigmoid(x))
+relu, relu6, selu, sigmoid, tanh = arithmetic.elementwise("relu relu6 selu sigmoid tanh", float)
+softplus, softsign = arithmetic.elementwise("softplus softsign", float)
+erf, erfc, rsqrt = arithmetic.elementwise("erf erfc rsqrt", float)
+softmax, log_softmax = partial(_over, maths.softmax), partial(_over, maths.log_softmax)
+silu, gelu, logsumexp = map(_of_floats, (networks.silu, networks.gelu, networks.reduce_logsumexp))
 log_sigmoid = _of_floats(lambda x: -softplus(-x))
 hard_sigmoid = _of_floats(lambda x: relu6(x + 3) * (1 / 6))
 hard_silu = _of_floats(lambda x: x * relu6(x + 3) * (1 / 6))
@@ -57,11 +53,6 @@ def elu(x: Any, alpha: float = 1.0) -> Any:
 
 
 @_of_floats
-def gelu(x: Any, approximate: bool = True) -> Any:
-    return networks.gelu(x, approximate)
-
-
-@_of_floats
 def glu(x: Any, axis: int = -1) -> Any:
     values, gates = arrays.split(x, 2, axis)
     return values * sigmoid(gates)
@@ -72,11 +63,6 @@ def sparsemax(x: Any, axis: int = -1) -> Any:
     sums = maths.cumsum(maths.sort(x, axis, "DESCENDING"), axis)
     counts = maths.cumsum(shaping.ones_like(x), axis)
     return relu(x - maths.reduce_max((sums - 1) / counts, axis, True))
-
-
-@_of_floats
-def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    return networks.reduce_logsumexp(x, axis, keepdims)
 
 
 def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> Any:

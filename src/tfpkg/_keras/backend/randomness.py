@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from keras.src.backend import common
@@ -12,7 +12,7 @@ from keras.src.random.seed_generator import make_default_seed as make_default_se
 
 from tfpkg._keras.backend import arithmetic, core
 from tfpkg._keras.backend.core import cast
-from tfpkg._tensors import graphs, tensors
+from tfpkg._tensors import graphs
 from tfpkg._tensors.execution import add, run
 
 
@@ -29,19 +29,14 @@ def _seed(seed: Any) -> Any:
 
 def _draw(op: str, shape: Any, dtype: Any, seed: Any) -> Any:
     dtype = common.standardize_dtype(dtype)
-    return run(f"stateless_{op}", tensors.integers(shape), _seed(seed), dtype=dtype)
+    return run(f"stateless_{op}", shape, _seed(seed), dtype=dtype)
 
 
-def _bell(op: str) -> Callable[..., Any]:
-    def draw(
-        shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None
-    ) -> Any:
-        return _draw(op, shape, dtype, seed) * cast(stddev, dtype) + cast(mean, dtype)
-
-    return draw
+def _bell(op: str, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, *, dtype: Any, seed: Any) -> Any:
+    return _draw(op, shape, dtype, seed) * cast(stddev, dtype) + cast(mean, dtype)
 
 
-normal, truncated_normal = map(_bell, ("random_normal", "truncated_normal"))
+normal, truncated_normal = partial(_bell, "random_normal"), partial(_bell, "truncated_normal")
 
 
 def uniform(
@@ -53,8 +48,7 @@ def uniform(
 
 def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Any = None) -> Any:
     bounds = cast(minval, "int32"), cast(maxval, "int32")
-    values = run("stateless_random_uniform_int", tensors.integers(shape), _seed(seed), *bounds)
-    return cast(values, dtype)
+    return cast(run("stateless_random_uniform_int", shape, _seed(seed), *bounds), dtype)
 
 
 def categorical(logits: Any, num_samples: int, dtype: Any = "int64", seed: Any = None) -> Any:

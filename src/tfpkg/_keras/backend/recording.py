@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from keras.src import tree
 from keras.src.backend import common
 
 import tfpkg.tf
-from tfpkg._keras.backend.loops import _packed
 from tfpkg._tensors import config, graphs, tensors
+from tfpkg._tensors.control_flow import refilled, tensors_in
 from tfpkg._tensors.execution import add
 
 
@@ -39,8 +38,8 @@ class Recording:
         self._graphs: dict[Any, tuple[Any, Any, Any]] = {}
 
     def __call__(self, data: Any) -> Any:
-        leaves: list[Any] = [tensors.convert(x) for x in tree.flatten(data) if x is not None]
-        key = repr(_packed(data, [(x.dtype, x.ndim) for x in leaves]))
+        leaves = tensors_in(data)
+        key = repr(refilled(data, [(x.dtype, x.ndim) for x in leaves]))
         shapes = [[None, *x.shape[1:]][: x.ndim] for x in leaves]
         known, reads, run = self._graphs.get(key, (shapes, None, None))
         shapes = [[a if a == b else None for a, b in sizes] for sizes in map(zip, shapes, known)]
@@ -49,7 +48,7 @@ class Recording:
             self._graphs[key] = shapes, reads, run
         if run and reads.are_current():  # It is not if the call has only now made its weights.
             return run(*(x._array for x in leaves))
-        return self._function(_packed(data, leaves))
+        return self._function(refilled(data, leaves))
 
     def _record(self, data: Any, inputs: list[tuple[Any, Any]], reads: _Reads) -> Any:
         """None for a call that assigns to variables or needs values, and so runs op by op."""
@@ -57,12 +56,12 @@ class Recording:
             feeds = [add(graph, "placeholder", x.dtype.name, shape=shape) for x, shape in inputs]
             try:
                 with reads:
-                    results = self._function(_packed(data, feeds))
-                fetches = [graph._output(tensors.convert(y)) for y in tree.flatten(results)]
+                    results = self._function(refilled(data, feeds))
+                fetches = [*map(graph._output, tensors_in(results))]
             except Exception:  # If the fault is the model's, it will show again op by op.
                 return None
         if reads.state_mapping:
             return None
         session = tfpkg.tf.Session(graph._native, **config.for_session())
         run = session.make_callable(fetches, [feed._native for feed in feeds])
-        return lambda *arrays: tree.pack_sequence_as(results, run(*arrays))
+        return lambda *arrays: refilled(results, run(*arrays))

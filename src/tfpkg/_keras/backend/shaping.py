@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from tfpkg._keras.backend.core import cast, convert_to_tensor
 from tfpkg._tensors import algebra, arrays, maths, slicing
 from tfpkg._tensors.execution import run
 
-array, meshgrid = convert_to_tensor, algebra.meshgrid
+array, copy = convert_to_tensor, partial(run, "identity")
+broadcast_to, squeeze, meshgrid = arrays.broadcast_to, arrays.squeeze, algebra.meshgrid
 
 
 def _listed(value: Any) -> list[Any]:
@@ -31,24 +33,12 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     return broadcast_to(value, shape) if value.ndim else arrays.fill(shape, value)
 
 
-def zeros(shape: Any, dtype: Any = None) -> Any:
-    return full(shape, 0, dtype)
-
-
-def ones(shape: Any, dtype: Any = None) -> Any:
-    return full(shape, 1, dtype)
-
-
 def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
     return full(core.shape(x), fill_value, dtype or convert_to_tensor(x).dtype)
 
 
-def zeros_like(x: Any, dtype: Any = None) -> Any:
-    return full_like(x, 0, dtype)
-
-
-def ones_like(x: Any, dtype: Any = None) -> Any:
-    return full_like(x, 1, dtype)
+zeros, ones = partial(full, fill_value=0), partial(full, fill_value=1)
+zeros_like, ones_like = partial(full_like, fill_value=0), partial(full_like, fill_value=1)
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
@@ -113,10 +103,6 @@ def size(x: Any) -> Any:
     return math.prod(core.shape(x))
 
 
-def copy(x: Any) -> Any:
-    return run("identity", x)
-
-
 def reshape(x: Any, newshape: Any) -> Any:
     return arrays.reshape(x, [newshape] if isinstance(newshape, int) else newshape)
 
@@ -130,10 +116,6 @@ def expand_dims(x: Any, axis: Any) -> Any:
     for each in sorted(canonicalize_axis(each, rank) for each in axes):
         x = arrays.expand_dims(x, each)
     return x
-
-
-def squeeze(x: Any, axis: Any = None) -> Any:
-    return arrays.squeeze(x, axis)
 
 
 def transpose(x: Any, axes: Any = None) -> Any:
@@ -163,10 +145,6 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Any:
     return x
 
 
-def broadcast_to(x: Any, shape: Any) -> Any:
-    return arrays.broadcast_to(x, shape)
-
-
 def concatenate(xs: Any, axis: int = 0) -> Any:
     return arrays.concat(arithmetic.promoted(*xs), axis)
 
@@ -177,7 +155,7 @@ def stack(x: Any, axis: int = 0) -> Any:
 
 def split(x: Any, indices_or_sections: Any, axis: int = 0) -> Any:
     if isinstance(indices_or_sections, int):
-        return list(arrays.split(x, indices_or_sections, axis))
+        return arrays.split(x, indices_or_sections, axis)
     x, axis = _along(x, axis)
     edges = zip([None, *indices_or_sections], [*indices_or_sections, None], strict=True)
     return [x[(*[slice(None)] * axis, slice(*pair))] for pair in edges]
@@ -218,10 +196,8 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Any:
     *other, count = core.shape(indices)
     rows = [b if known == 1 else a for known, a, b in zip(x.shape, rows, other, strict=False)]
     x, indices = broadcast_to(x, [*rows, length]), broadcast_to(indices, [*rows, count])
-    picked = slicing.gather(
-        x, _from_the_front(indices, length), axis=len(rows), batch_dims=len(rows)
-    )
-    return moveaxis(picked, -1, axis)
+    places, last = _from_the_front(indices, length), len(rows)
+    return moveaxis(slicing.gather(x, places, axis=last, batch_dims=last), -1, axis)
 
 
 def sort(x: Any, axis: int | None = -1) -> Any:

@@ -20,8 +20,8 @@ from tfpkg._opening import formats
 from tfpkg._tensors import graphs
 from tfpkg._tensors.dtypes import as_dtype
 from tfpkg._tensors.execution import add
-from tfpkg._util import walks
 from tfpkg.errors import ModelError
+from tfpkg.tf._analysis.dependencies import FunctionLibrary
 from tfpkg.tf._messages import attr_values, node_defs
 
 _MOST_BYTES = 2_000_000_000  # A protocol buffer holds 2 GiB.
@@ -55,7 +55,7 @@ def serialized(model: Any, state: tuple[Any, ...] = ()) -> bytes:
             name: core.placeholder_for(_declared(model, spec), graph, core.node_name(name))
             for name, spec in _named(specs).items()
         }
-        handles = [add(graph, "var_handle_op", v.dtype, v.shape)._native for v in state]
+        handles = [add(graph, "var_handle_op", v.dtype, v.shape) for v in state]
         pairs = list(zip(state, handles, strict=True))
         values = [(v, add(graph, "read_variable_op", handle, v.dtype)) for v, handle in pairs]
         with _Assignments(values) as scope:
@@ -63,10 +63,10 @@ def serialized(model: Any, state: tuple[Any, ...] = ()) -> bytes:
     if len(scope.variables) > len(state):
         return serialized(model, tuple(scope.variables.values()))
 
-    def assign(value_of: Any) -> list[Any]:
-        return [graph._ops.assign_variable_op(h, graph._output(value_of(v))) for v, h in pairs]
+    def assign(value_of: Any) -> list[str]:
+        return [add(graph, "assign_variable_op", h, value_of(v)).name for v, h in pairs]
 
-    starts = [operation.name for operation in assign(lambda variable: variable.value)]
+    starts = assign(lambda variable: variable.value)
     with graph._ops.control_dependencies([value._native for _, value in values]):
         updates = assign(scope.get_current_value)
     outputs = {}
@@ -150,16 +150,11 @@ def _message(graph: graphs.Graph, inputs: Any, outputs: Any, starts: list[str]) 
 
 
 def _prune(graph_def: Any, roots: list[str]) -> None:
-    nodes, functions = {n.name: n for n in graph_def.node}, node_defs.functions_of(graph_def)
-
-    def called(body: Any) -> list[str]:
-        return [name for node in body for name in node_defs.called_functions(node)]
-
+    nodes, library = {node.name: node for node in graph_def.node}, FunctionLibrary(graph_def)
     needed = node_defs.upstream(nodes, roots)
-    used = walks.reachable(called(map(nodes.get, needed)), lambda f: called(functions[f].node_def))
     for items, names, kept in (
         (graph_def.node, nodes, needed),
-        (graph_def.library.function, functions, used),
+        (graph_def.library.function, library.functions, library.reached(map(nodes.get, needed))),
     ):
         for index, name in reversed(list(enumerate(names))):
             if name not in kept:

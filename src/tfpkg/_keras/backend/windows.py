@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from keras.src.backend import common
+from keras.src.backend.common.backend_utils import compute_conv_transpose_output_shape
 
 from tfpkg._keras.backend import arithmetic, core, shaping
 from tfpkg._keras.backend.core import convert_to_tensor
-from tfpkg._tensors import arrays
+from tfpkg._tensors import arrays, direct
 from tfpkg._tensors.execution import run
 
 _Function = Callable[..., Any]
 
 
-def with_channels_last(function: _Function, x: Any, data_format: Any, first: int = 1) -> Any:
-    """Apply a function that needs the channels last. With them first, they are axis `first`."""
-    if common.standardize_data_format(data_format) == "channels_last":
-        return function(convert_to_tensor(x))
-    return shaping.moveaxis(function(shaping.moveaxis(x, first, -1)), -1, first)
+def channels_last(function: _Function, first: int = 1) -> _Function:
+    """Give a `data_format` to a function that needs the channels last. Else they are at `first`."""
+
+    def call(images: Any, *args: Any, data_format: Any = None, **kwargs: Any) -> Any:
+        if common.standardize_data_format(data_format) == "channels_last":
+            return function(convert_to_tensor(images), *args, **kwargs)
+        y = function(shaping.moveaxis(images, first, -1), *args, **kwargs)
+        return shaping.moveaxis(y, -1, first)
+
+    return call
 
 
 def _spatial(function: _Function, inputs: Any, data_format: Any, *per_axis: Any) -> Any:
@@ -32,7 +39,7 @@ def _spatial(function: _Function, inputs: Any, data_format: Any, *per_axis: Any)
             return function(x, *map(tuple, full))
         return arrays.squeeze(function(arrays.expand_dims(x, 1), *((1, *each) for each in full)), 1)
 
-    return with_channels_last(call, inputs, data_format)
+    return channels_last(call)(inputs, data_format=data_format)
 
 
 def _kernel(kernel: Any) -> Any:
@@ -40,54 +47,38 @@ def _kernel(kernel: Any) -> Any:
     return kernel[None] if kernel.ndim == 3 else kernel
 
 
-def _pooling(op: str) -> _Function:
-    def pool(
-        inputs: Any,
-        pool_size: Any,
-        strides: Any = None,
-        padding: str = "valid",
-        data_format: Any = None,
-    ) -> Any:
-        def apply(x: Any, size: Any, strides: Any) -> Any:
-            window = {"ksize": (1, *size, 1), "strides": (1, *strides, 1)}
-            return run(op + "3d" * (x.ndim == 5), x, padding=padding.upper(), **window)
+def _pool(op: str, inputs: Any, size: Any, strides: Any, padding: str, data_format: Any) -> Any:
+    def apply(x: Any, size: Any, strides: Any) -> Any:
+        window = {"ksize": (1, *size, 1), "strides": (1, *strides, 1)}
+        return run(op + "3d" * (x.ndim == 5), x, padding=padding.upper(), **window)
 
-        return _spatial(apply, inputs, data_format, pool_size, strides or pool_size)
-
-    return pool
+    return _spatial(apply, inputs, data_format, size, strides or size)
 
 
-def _adaptive(reduce: _Function) -> _Function:
-    def pool(inputs: Any, output_size: Any, data_format: Any = None) -> Any:
-        def apply(x: Any, counts: Any) -> Any:
-            for axis, count in enumerate(counts, 1):
-                size, before = core.shape(x)[axis], [slice(None)] * axis
-                spans = (
-                    slice(i * size // count, -(-(i + 1) * size // count)) for i in range(count)
-                )
-                x = shaping.stack([reduce(x[(*before, span)], axis) for span in spans], axis)
-            return x
+def _adaptive(reduce: _Function, inputs: Any, output_size: Any, data_format: Any) -> Any:
+    def apply(x: Any, counts: Any) -> Any:
+        for axis, count in enumerate(counts, 1):
+            size, before = core.shape(x)[axis], [slice(None)] * axis
+            spans = (slice(i * size // count, -(-(i + 1) * size // count)) for i in range(count))
+            x = shaping.stack([reduce(x[(*before, span)], axis) for span in spans], axis)
+        return x
 
-        return _spatial(apply, inputs, data_format, output_size)
-
-    return pool
+    return _spatial(apply, inputs, data_format, output_size)
 
 
-def _convolution(apply: _Function) -> _Function:
-    def convolve(
-        inputs: Any,
-        kernel: Any,
-        strides: Any = 1,
-        padding: str = "valid",
-        data_format: Any = None,
-        dilation_rate: Any = 1,
-    ) -> Any:
-        def call(x: Any, strides: Any, rates: Any) -> Any:
-            return apply(x, _kernel(kernel), strides, padding.upper(), rates)
+def _convolve(
+    apply: _Function,
+    inputs: Any,
+    kernel: Any,
+    strides: Any = 1,
+    padding: str = "valid",
+    data_format: Any = None,
+    dilation_rate: Any = 1,
+) -> Any:
+    def call(x: Any, strides: Any, rates: Any) -> Any:
+        return apply(x, _kernel(kernel), strides, padding.upper(), rates)
 
-        return _spatial(call, inputs, data_format, strides, dilation_rate)
-
-    return convolve
+    return _spatial(call, inputs, data_format, strides, dilation_rate)
 
 
 def _full(x: Any, kernel: Any, strides: Any, padding: str, rates: Any) -> Any:
@@ -131,22 +122,16 @@ def _in_plain_steps(
     return y[(slice(None), *(slice(None, None, s) for s in strides))] if strides != ones else y
 
 
-max_pool, average_pool = map(_pooling, ("max_pool", "avg_pool"))
-adaptive_max_pool, adaptive_average_pool = map(_adaptive, (arithmetic.max, arithmetic.mean))
-conv, depthwise_conv = map(_convolution, (_full, _depthwise))
+max_pool, average_pool = partial(_pool, "max_pool"), partial(_pool, "avg_pool")
+adaptive_max_pool = partial(_adaptive, arithmetic.max)
+adaptive_average_pool = partial(_adaptive, arithmetic.mean)
+conv, depthwise_conv = partial(_convolve, _full), partial(_convolve, _depthwise)
+depth_to_space, space_to_depth = map(channels_last, (direct.depth_to_space, direct.space_to_depth))
 
 
-def separable_conv(
-    inputs: Any,
-    depthwise_kernel: Any,
-    pointwise_kernel: Any,
-    strides: Any = 1,
-    padding: str = "valid",
-    data_format: Any = None,
-    dilation_rate: Any = 1,
-) -> Any:
-    x = depthwise_conv(inputs, depthwise_kernel, strides, padding, data_format, dilation_rate)
-    return conv(x, pointwise_kernel, data_format=data_format)
+def separable_conv(inputs: Any, depthwise: Any, pointwise: Any, *settings: Any) -> Any:
+    _, _, data_format, _ = settings
+    return conv(depthwise_conv(inputs, depthwise, *settings), pointwise, data_format=data_format)
 
 
 def conv_transpose(
@@ -159,17 +144,9 @@ def conv_transpose(
     dilation_rate: Any = 1,
 ) -> Any:
     data_format = common.standardize_data_format(data_format)
-    *widths, filters, _ = kernel.shape
-    rows, *sizes = common.backend_utils.compute_conv_transpose_output_shape(
-        core.shape(inputs),
-        widths,
-        filters,
-        strides,
-        padding,
-        output_padding,
-        data_format,
-        dilation_rate,
-    )
+    given, (*widths, filters, _) = core.shape(inputs), kernel.shape
+    settings = strides, padding, output_padding, data_format, dilation_rate
+    rows, *sizes = compute_conv_transpose_output_shape(given, widths, filters, *settings)
 
     def apply(x: Any, strides: Any, rates: Any, sizes: Any) -> Any:
         weights = _kernel(kernel)
@@ -184,13 +161,3 @@ def conv_transpose(
 
     sizes = sizes[:-1] if data_format == "channels_last" else sizes[1:]
     return _spatial(apply, inputs, data_format, strides, dilation_rate, sizes)
-
-
-def _blocks(op: str) -> _Function:
-    def move(x: Any, block_size: int, data_format: str = "channels_last") -> Any:
-        return with_channels_last(lambda x: run(op, x, block_size=block_size), x, data_format)
-
-    return move
-
-
-depth_to_space, space_to_depth = map(_blocks, ("depth_to_space", "space_to_depth"))

@@ -1,4 +1,4 @@
-"""What shapes a program: `tf.function`, branches and loops, random numbers and TensorProtos."""
+"""What shapes a program: `tf.function`, `tf.map_fn`, random numbers and TensorProtos."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from tfpkg._tensors import arrays, control_flow, execution, graphs, nest
+from tfpkg._tensors import arrays, execution, graphs, nest
 from tfpkg._tensors.dtypes import as_dtype
-from tfpkg._tensors.tensors import Tensor, convert, integers
+from tfpkg._tensors.tensors import Tensor, convert
 from tfpkg.tf._messages import attr_values, nests
 
 Function = Callable[..., Any]
@@ -51,31 +51,6 @@ def _array_as_tensor(value: Any) -> Any:
     return convert(value) if isinstance(value, np.ndarray | np.generic) else value
 
 
-def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: Any = None) -> Any:
-    """What one of two functions returns."""
-    if not execution.graph_for([pred := convert(pred)]):
-        return true_fn() if pred else false_fn()
-    results = []
-
-    def flat(branch: Function) -> list[Tensor]:
-        results.append(branch())
-        return [*map(arrays.identity, nest.flatten(results[-1]))]
-
-    leaves = control_flow.cond(pred, lambda: flat(true_fn), lambda: flat(false_fn))
-    return nest.pack_sequence_as(results[0], leaves)
-
-
-def while_loop(cond: Function, body: Function, loop_vars: Any, *, name: Any = None) -> Any:
-    """`loop_vars`, replaced by what `body` returns while `cond` holds."""
-
-    def flat(step: Function) -> Function:
-        return lambda *leaves: nest.flatten(step(*nest.pack_sequence_as(loop_vars, leaves)))
-
-    start = [*map(convert, nest.flatten(loop_vars))]
-    ends = control_flow.while_loop(lambda *leaves: flat(cond)(*leaves)[0], flat(body), start)
-    return nest.pack_sequence_as(loop_vars, [*map(convert, ends)])
-
-
 def init_scope() -> Any:
     """A block whose ops run at once, as those on values do anywhere outside a graph's block."""
     return nullcontext()
@@ -106,7 +81,7 @@ def _draw(op: str, shape: Any, *bounds: Tensor, seed: Any, **attrs: Any) -> Any:
         first, second = (each % (2**31 - 1) for each in ((_seeds or [87654321])[0], seed))
         attrs |= {"seed": first, "seed2": second if first or second else 2**31 - 1}
     with graph.as_default() if (graph := graphs.being_traced()) else nullcontext():
-        return execution.run(op, integers(shape), *bounds, **attrs)
+        return execution.run(op, shape, *bounds, **attrs)
 
 
 @execution.named
