@@ -60,7 +60,8 @@ class Calls:
         steps = [each for each in given if each.name is None] or (media if len(media) == 1 else [])
         self._shared: dict[str, object] = {}
         for each in given:
-            if each.name is not None:  # The one that leads only keeps its place.
+            if each.name is not None:
+                # Each call brings its own value for the one that leads, which only claims its name.
                 value = None if each in steps else self._value(each.name, each)
                 self._shared = self._with_shared({each.name: value})
         leader = steps[0].name if steps else None
