@@ -147,7 +147,7 @@ def _precision(original: Model, key: str, trials: Sequence[Trial]) -> tuple[floa
     backend, signature = original._backend, original.signatures[key]
     assert isinstance(backend, SessionBackend)
     with backend.life:
-        graph_def = backend.outline
+        graph_def = backend.graph._outline()
     specs = (*signature.inputs.values(), *signature.outputs.values())
     by_name, library = {node.name: node for node in graph_def.node}, FunctionLibrary(graph_def)
     nodes = [by_name[name] for name in node_defs.upstream(by_name, [spec.name for spec in specs])]

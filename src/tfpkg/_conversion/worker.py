@@ -18,8 +18,7 @@ from tfpkg._native.arrays import Array
 from tfpkg._opening import finding
 from tfpkg._opening.options import Options
 from tfpkg._runtime.lite import LiteBackend
-from tfpkg._runtime.session import SessionBackend
-from tfpkg._runtime.session_endpoints import SessionEndpoint
+from tfpkg._runtime.session import SessionBackend, SessionEndpoint
 from tfpkg._util.hashing import file_digest
 from tfpkg.errors import AbortedError, ConversionError, Error
 from tfpkg.lite._format.custom_names import needs_tensorflow
@@ -96,9 +95,10 @@ def _require_fit(signatures: Collection[Signature], engine: str | None) -> None:
     if not signatures:
         raise ConversionError("the model has no signatures; export it with some")
     for each in (signature._endpoint for signature in signatures):
-        if isinstance(each, SessionEndpoint) and each.offer.refusal:
+        assert isinstance(each, SessionEndpoint)
+        if each.offer.refusal:
             raise ConversionError(str(each.offer.refusal))
-        if engine == "auto" and (type(each) is not SessionEndpoint or each.structured):
+        if engine == "auto" and (each.is_flexible or each.features):
             raise ConversionError("Lite takes no optional, ragged or sparse inputs, nor features")
 
 

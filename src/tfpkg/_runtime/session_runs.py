@@ -1,24 +1,25 @@
-"""The runs of a model's session, and what they do to its state."""
+"""A model's session, its runs, and what they do to its state."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from tfpkg._native import protos
 from tfpkg._native.arrays import Array
 from tfpkg._native.lifecycle import Turn
 from tfpkg._opening.finding import FoundModel
 from tfpkg._opening.options import Options
-from tfpkg._runtime.base import Backend
+from tfpkg._runtime.base import DEFAULT_SIGNATURE, Backend
 from tfpkg._util.lazy import lazy
+from tfpkg.errors import StatusError
 from tfpkg.tf import Graph, Session
 from tfpkg.tf._analysis.side_effects import Effects
-from tfpkg.tf._running import configs, forking
-from tfpkg.tf._serving.starting import Startup
+from tfpkg.tf._loading.programs import Program
+from tfpkg.tf._running import forking
+from tfpkg.tf._serving.offering import Offer
+from tfpkg.tf._serving.preparing import Preparation
 from tfpkg.tf._serving.variables import Variables
-
-Check: TypeAlias = Callable[[Sequence[Array]], None]
 
 
 class Run(NamedTuple):
@@ -28,39 +29,40 @@ class Run(NamedTuple):
     targets: tuple[str, ...]
     feeds: tuple[str, ...]
 
-
-class _OpenSession:
-    """A session, and all that is of no use without the session."""
-
-    def __init__(self, session: Session, earlier: _OpenSession | None) -> None:
-        self.session = session
-        self.variables: Variables = Variables(session, earlier.variables if earlier else None)
-        self.callables: dict[Run, Callable[..., Any]] = {}
-        self.spoiled = False  # A run may have changed state that only a new session forgets.
+    @classmethod
+    def of(cls, offer: Offer, feeds: Iterable[str]) -> Run:
+        """The run of an offer."""
+        return cls(tuple(offer.fetches), tuple(offer.targets), tuple(feeds))
 
 
 class SessionRuns(Backend):
     """One session. Calls from several threads overlap, unless they write its variables."""
 
-    _startup: Startup
-    _open: _OpenSession
-
     def __init__(self, found: FoundModel, options: Options) -> None:
         super().__init__(found, options)
-        self._turn = Turn(self.life)
-        self._effects: dict[Run, Effects] = {}
         forking.claim_threads()
         self.graph = Graph()
-
-    @property
-    def session(self) -> Session:
-        """The present session, which `reset` may replace. The caller holds a lease."""
-        return self._open.session
+        try:
+            preparation = Preparation(Program(found, options.tags), self.graph, options)
+            self._startup = preparation.build()
+            preparation.require_runnable()
+            self.session = self._new_session()
+            """The present session, which `reset` may replace. Whoever uses it holds a lease."""
+        except BaseException:
+            self._free()
+            raise
+        self.offers, self._all_offers = preparation.offers, preparation.all_offers
+        self.default_signature = preparation.default or DEFAULT_SIGNATURE
+        self._turn, self._variables = Turn(self.life), Variables(self.graph)
+        self._effects: dict[Run, Effects] = {}
+        self._callables: dict[Run, Callable[..., list[Array]]] = {}
+        self._loaded: dict[str, list[Array]] = {}  # The values from before the first write.
+        self._spoiled = False  # A run may have changed state that only a new session forgets.
 
     @lazy
-    def outline(self) -> Any:
-        """The graph as a GraphDef with no weights, to reason about. The caller holds a lease."""
-        return self.graph._outline()
+    def stateful(self) -> bool:
+        """Whether any signature writes a variable, a table or a queue, or draws seeded numbers."""
+        return any(self.effects(Run.of(each, each.feeds)) != Effects() for each in self._all_offers)
 
     def effects(self, run: Run) -> Effects:
         """What a run changes."""
@@ -69,51 +71,46 @@ class SessionRuns(Backend):
                 self._effects[run] = self.graph._effects((*run.fetches, *run.targets), run.feeds)
         return self._effects[run]
 
-    def run(self, run: Run, arrays: Sequence[Array], check: Check) -> list[Array]:
-        """Run under the model's policy for state. The caller holds a lease.
-
-        `check` may yet refuse the arrays. It comes after the run, so an op's own error is first.
-        """
-        effects = self.effects(run)
-        if self.state == "reset" and self.stateful:
+    def run(self, run: Run, arrays: Sequence[Array]) -> list[Array]:
+        """Run under the model's policy for state. The caller holds a lease."""
+        effects, afresh = self.effects(run), self.state == "reset" and self.stateful
+        # A turn would starve the run that is waited for.
+        if afresh or (effects.variables and not effects.waits):
             with self._turn:
-                self._reset()
-                return self._run_with_effects(run, arrays, check, effects)
-        if effects.variables and not effects.waits:  # A turn would starve the run waited for.
-            with self._turn:
-                return self._run_with_effects(run, arrays, check, effects)
-        self._open.spoiled |= effects.other
-        return self._run(run, arrays, check, cancellable=not effects.other)
+                if afresh:
+                    self._reset()
+                return self._run_or_undo(run, arrays, effects)
+        return self._run(run, arrays, lasting=effects.other)
 
-    def _run_with_effects(
-        self, run: Run, arrays: Sequence[Array], check: Check, effects: Effects
-    ) -> list[Array]:
+    def _run_or_undo(self, run: Run, arrays: Sequence[Array], effects: Effects) -> list[Array]:
         """A run that fails or is cancelled leaves the variables and tables as they were."""
-        variables = self._open.variables
-        before = variables.read(effects.variables)
-        lasting = effects.other or before is None
-        self._open.spoiled |= lasting
         try:
-            return self._run(run, arrays, check, cancellable=not lasting)
+            before, lasting = self._variables.read(self.session, effects.variables), effects.other
+        except StatusError:  # One has no value, or none that an array can hold.
+            before, lasting = {}, True
+        self._loaded = before | self._loaded
+        try:
+            return self._run(run, arrays, lasting)
         except BaseException:
-            variables.write(before or {})
+            self._variables.write(self.session, before)
             raise
 
-    def _run(
-        self, run: Run, arrays: Sequence[Array], check: Check, *, cancellable: bool
-    ) -> list[Array]:
+    def _run(self, run: Run, arrays: Sequence[Array], lasting: bool) -> list[Array]:
+        """With `lasting`, the run changes state that cannot be put back."""
         self.life.require_not_cancelled()
-        callables = self._open.callables
-        if run not in callables:
-            targets = [edge.removeprefix("^") for edge in run.targets]
-            callables[run] = self.session.make_callable([*run.fetches], run.feeds, targets=targets)
-        results: list[Array] = callables[run](*arrays)
-        check(arrays)
-        if cancellable:  # The C API cannot stop a run, so its result is dropped.
+        if lasting:
+            self._spoiled = True
+        if run not in self._callables:
+            self._callables[run] = self._callable(run)
+        results = self._callables[run](*arrays)
+        if not lasting:  # The C API cannot stop a run, so its result is dropped.
             self.life.require_not_cancelled()
         return results
 
-    def _start(self, earlier: _OpenSession | None) -> _OpenSession:
+    def _callable(self, run: Run) -> Callable[..., list[Array]]:
+        return self.session.make_callable([*run.fetches], run.feeds, targets=run.targets)
+
+    def _new_session(self) -> Session:
         threads = self.options.threads
         inline = -1 if threads == 1 else None
         base = None
@@ -121,17 +118,19 @@ class SessionRuns(Backend):
             passes = {"optimizers": ["constfold", "remap"], "meta_optimizer_iterations": 1}
             graph_options = {"rewrite_options": passes, "optimizer_options": {"opt_level": -1}}
             base = protos.message("tensorflow.ConfigProto")(graph_options=graph_options)
-        config = configs.Config(intra_op_threads=threads, inter_op_threads=inline, config=base)
-        return _OpenSession(self._startup.open(self.graph, config), earlier)
+        return self._startup.open(
+            self.graph, intra_op_threads=threads, inter_op_threads=inline, config=base
+        )
 
     def _reset(self) -> None:
         forking.claim_threads()
-        if not self._open.spoiled:
-            self._open.variables.restore()
+        if not self._spoiled:
+            self._variables.write(self.session, self._loaded)
             return
         self.found.require_unchanged("a reset")
-        old, self._open = self._open, self._start(self._open)
-        old.session.close()
+        old, new = self.session, self._new_session()
+        self._callables, self._loaded, self.session, self._spoiled = {}, {}, new, False
+        old.close()
 
     def _free(self) -> None:
         self.graph.close()

@@ -59,8 +59,8 @@ class Columns:
         self._features: dict[str, int] = {}
         self.in_order: list[int] = []
         self.types: dict[int, DType | None] = {}
-        parsed: Any = getattr(endpoint, "_feature_types", lambda _: None)  # Those of a tf.Example.
-        if sole and sole not in self._by_name and (features := parsed(sole)):
+        parsed = getattr(endpoint, "features", {})  # Those of a tf.Example.
+        if sole and sole not in self._by_name and (features := parsed.get(sole)):
             self._features = self._find(headings, features, required=features)
             for key, index in self._features.items():
                 self.types[index] = STRING if features[key] == "string" else np.dtype(features[key])

@@ -9,13 +9,14 @@ from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
 from tfpkg.errors import AlreadyExistsError, ModelError, NotFoundError, StatusError
 from tfpkg.sources import Source
-from tfpkg.tf import _gradients, _repairs
+from tfpkg.tf import _gradients
 from tfpkg.tf._analysis import side_effects
 from tfpkg.tf._builder import OperationBuilder
 from tfpkg.tf._capi import calls, naming, registry
-from tfpkg.tf._loading import programs
+from tfpkg.tf._loading.programs import Program
 from tfpkg.tf._messages import graph_defs, node_defs
 from tfpkg.tf._operation import GraphView, Output, split_name
+from tfpkg.tf._repairs import leftovers
 
 
 class Graph(GraphView):
@@ -60,13 +61,13 @@ class Graph(GraphView):
         found = graph_defs.find(source, max_bytes, "graph")
         if not isinstance(input_map, Mapping | None):
             raise calls.wrong_type("input_map", "a mapping from names to outputs", input_map)
-        program = programs.read(found)
+        program = Program(found)
         program.on_cluster = True  # A session of this graph may be on any server.
         with graph_defs.expecting_damage(found.name):
-            data = None if _repairs.clear_leftovers(program) else program.serialized
+            leftovers.repair(program)
         if unknown := [key for key in input_map or () if split_name(key)[0] not in program.nodes()]:
             raise NotFoundError(f"input_map names {unknown[0]!r}, which {found.name} does not have")
-        self._import(program.graph_def, found.name, data, scope, input_map)
+        self._import(program.graph_def, found.name, program.serialized, scope, input_map)
 
     def _import(
         self,

@@ -8,7 +8,7 @@ import pytest
 import tfpkg
 from found import FOLDER, ROWS, WORDS, assert_answer, only
 from tfpkg import errors
-from tfpkg.tf._messages import nests
+from tfpkg._util import walks
 
 
 @pytest.fixture(scope="module")
@@ -123,8 +123,9 @@ def test_a_model_that_was_loaded_and_saved_again_keeps_its_tables():
 
 
 def call(saved, path, *args):
-    trace, arrays = saved._objects.function_at(path).choose(args, {})
-    return nests.pack(trace.results, saved._call(trace, arrays), None)
+    match = saved._objects.function_at(path).match(args, {})
+    results = dict(zip(match.trace.result_slots, saved._call(match), strict=True))
+    return walks.map_leaves(results.get, match.trace.results)
 
 
 def test_a_saved_model_adds_calls_to_its_graph_as_they_are_made(saved):

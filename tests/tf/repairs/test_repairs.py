@@ -77,7 +77,7 @@ def test_a_lost_asset_stops_the_load_only_if_every_signature_needs_it(tmp_path):
 
 def test_a_new_session_is_restored_and_initialised_as_the_first_was():
     model = tfpkg.load(FOLDER / "hub_module")
-    model._backend._open.spoiled = True
+    model._backend._spoiled = True
     first = model._backend.session
     model.reset()
     assert first.closed

@@ -54,3 +54,16 @@ def test_a_last_axis_that_a_convolution_slides_along_may_be_longer():
         model = tfpkg.load(graph.to_graph_def())
     (sums,) = model(np.arange(8, dtype="f").reshape(1, 1, 8)).values()
     assert sums.ravel().tolist() == [1, 5, 9, 13]
+
+
+def test_a_call_that_is_refused_for_its_channels_draws_no_seeded_number():
+    with tfpkg.Graph() as graph:
+        ops = tfpkg.Ops(graph)
+        x = ops.placeholder(dtype=np.float32, shape=(1, 1, 1, 1), name="x")
+        y = ops.conv2d(x, np.ones((1, 1, 1, 2), "f"), strides=[1] * 4, padding="VALID")
+        ops.add(y, ops.random_uniform([2], dtype=np.float32, seed=1, seed2=2), name="y")
+        refused, untouched = (tfpkg.load(graph.to_graph_def()) for _ in range(2))
+    with pytest.raises(ValueError, match="built for another number of channels"):
+        refused(np.ones((1, 1, 1, 2), "f"))
+    grey = np.ones((1, 1, 1, 1), "f")
+    assert refused(grey)["y:0"].tolist() == untouched(grey)["y:0"].tolist()

@@ -79,13 +79,13 @@ def test_one_input_of_another_rank_is_refused_before_any_op_runs(keras):
         keras(image=np.zeros((4, 4, 2)), tokens=TOKENS)
 
 
-@pytest.mark.parametrize("shape", [(2, 5, 5, 2), (2, 4, 4, 1)])
-def test_a_failure_names_the_op_and_the_input_with_the_wrong_shape(keras, shape):
+@pytest.mark.parametrize(("shape", "runs"), [((2, 5, 5, 2), True), ((2, 4, 4, 1), False)])
+def test_a_failure_names_the_op_and_the_input_with_the_wrong_shape(keras, shape, runs):
     with pytest.raises(errors.StatusError, match=r"^op 'net/") as caught:
         keras(image=np.zeros(shape), tokens=TOKENS)
     error = pickle.loads(pickle.dumps(caught.value))
     assert isinstance(error, ValueError)
-    assert isinstance(error, type(caught.value.__cause__))
+    assert isinstance(error, type(caught.value.__cause__) if runs else errors.InvalidArgumentError)
     assert f"input 'image' takes float32[?, 4, 4, 2] but got float32{list(shape)}" in str(error)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from tfpkg._opening import finding
 from tfpkg._opening.options import Options
 from tfpkg._runtime.lite import LiteBackend
 from tfpkg._runtime.session import SessionBackend
-from tfpkg._runtime.session_runs import Check, Run
+from tfpkg._runtime.session_runs import Run
 from tfpkg.cli._measuring import timing
 from tfpkg.errors import ResourceExhaustedError, UnimplementedError
 from tfpkg.lite._format.schema import Schema
@@ -144,12 +144,12 @@ class _TracingBackend(SessionBackend):
         self.traces: list[Any] = []
         super().__init__(found, options)
 
-    def _run(
-        self, run: Run, arrays: Sequence[Array], check: Check, *, cancellable: bool
-    ) -> list[Array]:
+    def _callable(self, run: Run) -> Callable[..., list[Array]]:
+        return partial(self._traced, run)
+
+    def _traced(self, run: Run, *arrays: Array) -> list[Array]:
         # Not through `Session.run`, which checks shapes that a model's call leaves to the ops.
-        targets = [edge.removeprefix("^") for edge in run.targets]
-        prepared = self.session._prepared(run.fetches, run.feeds, targets)
+        prepared = self.session._prepared(run.fetches, run.feeds, run.targets)
         options = configs.run_options(None, None, trace=True, inline=prepared.always_inline)
         results, metadata = prepared.run_with(arrays, options)
         self.traces.append(protos.message("tensorflow.RunMetadata").FromString(metadata).step_stats)

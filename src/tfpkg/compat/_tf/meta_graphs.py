@@ -17,7 +17,7 @@ from tfpkg.compat._tf.importing import import_graph_def
 from tfpkg.compat._tf.saved_models import model_folder
 from tfpkg.compat._tf.sessions import Session
 from tfpkg.errors import FailedPreconditionError, InvalidArgumentError
-from tfpkg.tf._loading import programs
+from tfpkg.tf._loading.programs import Program
 from tfpkg.tf._messages import graph_defs
 from tfpkg.tf._serving.preparing import Preparation
 
@@ -81,10 +81,10 @@ def latest_checkpoint(checkpoint_dir: Any) -> str | None:
 
 def load(sess: Session, tags: Iterable[str], export_dir: Any) -> Any:
     """Bring a SavedModel into a session, and return its MetaGraphDef."""
-    program = programs.read(finding.find(model_folder(export_dir)), tags)
+    program = Program(finding.find(model_folder(export_dir)), tags)
     sess.graph._require_growable()
     _add_collections(sess.graph, program.meta_graph)
-    Preparation(program, sess.graph._native, whole=True).build().run(sess._native)
+    Preparation(program, sess.graph._native).build().run(sess._native)
     return program.meta_graph
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NoReturn
+from typing import Any
 
 import tfpkg.tf
 from tfpkg._tensors import config
@@ -13,10 +13,11 @@ from tfpkg._tensors.dtypes import as_dtype
 from tfpkg._tensors.graphs import Graph
 from tfpkg._tensors.missing import MissingAttributeError, Partial, explain
 from tfpkg._tensors.tensors import EagerTensor, Variable
+from tfpkg._util import walks
 from tfpkg.compat._tf.functions import ConcreteFunction, Signature, value_of
 from tfpkg.errors import ModelNotFoundError, UnimplementedError
 from tfpkg.tf._loading.saved_objects import CALL, ROOT
-from tfpkg.tf._messages import nests
+from tfpkg.tf._messages.nests import Composite, Slot
 
 _SEQUENCES = {"trackable_list_wrapper": list, "trackable_tuple_wrapper": tuple}
 
@@ -87,10 +88,16 @@ class SavedFunction(Partial):
         self._model, self._function = model, function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        trace, arrays = self._function.choose(args, kwargs)
-        results = zip(self._model._call(trace, arrays), nests.slots(trace.results), strict=True)
-        tensors = [EagerTensor(array, slot.code) for array, slot in results]
-        return nests.pack(trace.results, tensors, _refuse_composite)
+        match = self._function.match(args, kwargs)
+        results = dict(zip(match.trace.result_slots, self._model._call(match), strict=True))
+
+        def restored(leaf: Any) -> Any:
+            if isinstance(leaf, Composite):
+                what = f"a {leaf.kind} tensor, which this function returns,"
+                raise UnimplementedError(explain(what))
+            return EagerTensor(results[leaf], leaf.code) if isinstance(leaf, Slot) else leaf
+
+        return walks.map_leaves(restored, match.trace.results)
 
 
 class SavedVariable(Variable):
@@ -136,7 +143,3 @@ def _restore(model: tfpkg.tf.SavedModel, number: int) -> Any:
             items = (children.get(str(index)) for index in range(count))
             return _SEQUENCES[kind](item and _restore(model, item) for item in items)
     return (CallableObject if CALL in children else SavedObject)(model, children)
-
-
-def _refuse_composite(spec: Any, parts: list[Any]) -> NoReturn:
-    raise UnimplementedError(explain(f"a {spec.kind} tensor, which this function returns,"))

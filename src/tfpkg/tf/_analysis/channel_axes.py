@@ -7,8 +7,6 @@ groups of channels. Some kernels refuse that, and others give a meaningless answ
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import Any
 
 from tfpkg._util.walks import reachable
 from tfpkg.tf._analysis import dataflow
@@ -21,20 +19,16 @@ _KEEPS_CHANNELS = re.compile(
 )
 
 
-def convolution_of(graph_def: Any, fetches: Sequence[str], feed: str) -> dataflow.Spot | None:
-    """A convolution whose channels are the last axis of a fed tensor, if the fetches need one."""
-    top = dataflow.view(graph_def)
-    fed = top.source(feed)
-    for spot in top.leading_to(fetches, [feed]):
-        if _convolves_last_axis(spot.node) and fed in reachable(spot.inputs[:1], _channel_sources):
-            return spot
-    return None
-
-
-def _convolves_last_axis(node: Any) -> bool:
-    layout = node.attr["data_format"].s if "data_format" in node.attr else b""
-    is_first = layout.startswith(b"NC") or layout == b"CHANNELS_FIRST"
-    return bool(_CONVOLUTION.fullmatch(node.op)) and not is_first
+def convolutions(route: dataflow.Route) -> dict[str, str]:
+    """For each input whose last axis a convolution takes as its channels, the first such op."""
+    found: dict[dataflow.Wire, str] = {}
+    for spot in route.spots:
+        if _CONVOLUTION.fullmatch(spot.node.op):
+            layout = spot.node.attr["data_format"].s if "data_format" in spot.node.attr else b""
+            if not layout.startswith((b"NC", b"CHANNELS_FIRST")):
+                for wire in reachable(spot.inputs[:1], _channel_sources):
+                    found.setdefault(wire, spot.short_path)
+    return {name: found[wire] for name, wire in route.feeds.items() if wire in found}
 
 
 def _channel_sources(wire: dataflow.Wire) -> list[dataflow.Wire]:

@@ -7,13 +7,13 @@ and reads only as much of the graph as is asked for.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tfpkg._util.lazy import lazy
 from tfpkg._util.walks import reachable
 from tfpkg.errors import ModelError
+from tfpkg.tf._analysis.dependencies import FunctionLibrary
 from tfpkg.tf._messages import node_defs
 
 CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -83,8 +83,8 @@ class Spot:
     def walk(self) -> Iterator[Spot]:
         """This spot and, if it is a call, every spot inside."""
         yield self
-        if self.body:
-            yield from self.body.walk()
+        for spot in self.body.spots.values() if self.body else ():
+            yield from spot.walk()
 
 
 class Scope:
@@ -135,19 +135,27 @@ class Scope:
         """Whether this scope, or a scope around it, is a call of `function`."""
         return self.function is function or bool(self.call and self.call.scope.is_inside(function))
 
-    def walk(self) -> Iterator[Spot]:
-        """Every spot, with those inside each call following the call."""
-        for spot in self.spots.values():
-            yield from spot.walk()
 
-    def leading_to(self, edges: Iterable[str], fed: Collection[str] = ()) -> list[Spot]:
-        """The spots of the graph that `edges` need, and every spot inside those, in order."""
-        needed = node_defs.upstream(
-            {name: spot.node for name, spot in self.spots.items()}, edges, fed
-        )
-        return [
-            spot for name, outer in self.spots.items() if name in needed for spot in outer.walk()
-        ]
+class Route:
+    """The part of a graph that computes `edges` from `feeds`, which has a tensor for each input."""
+
+    def __init__(self, graph_def: Any, edges: Iterable[str], feeds: Mapping[str, str]) -> None:
+        self.top, self.library, self._feeds = view(graph_def), FunctionLibrary(graph_def), feeds
+        nodes = {name: spot.node for name, spot in self.top.spots.items()}
+        needed = node_defs.upstream(nodes, edges, set(feeds.values()))
+        self.spots = [s for name in nodes if name in needed for s in self.top.spots[name].walk()]
+        """The spots of the graph that are needed, in order, each with every spot inside."""
+
+    @lazy
+    def feeds(self) -> dict[str, Wire]:
+        """The wire of each input."""
+        return {name: self.top.source(tensor) for name, tensor in self._feeds.items()}
+
+    def inputs_reaching(self, wires: list[Wire]) -> list[str]:
+        """The inputs whose values go into `wires`."""
+        spots = upstream(wires, set(self.feeds.values()), control=False)
+        read = {*wires, *(wire for spot in spots for wire in spot.inputs)}
+        return [name for name, wire in self.feeds.items() if wire in read]
 
 
 def view(graph_def: Any) -> Scope:
@@ -163,19 +171,3 @@ def upstream(wires: Iterable[Wire], fed: Collection[Wire] = (), *, control: bool
         return read + spot.waits_for if control else read
 
     return reachable((wire.spot for wire in wires if wire not in fed), sources)
-
-
-def downstream(spots: Iterable[Spot], starts: Iterable[Spot]) -> set[Spot]:
-    """`starts`, and those of `spots` whose values depend on `starts`."""
-    readers = defaultdict(list)
-    for spot in spots:
-        for wire in spot.inputs:
-            readers[wire.spot].append(spot)
-    return reachable(starts, readers.__getitem__)
-
-
-def feeds_reaching(wires: list[Wire], feeds: Mapping[str, Wire]) -> list[str]:
-    """The names of the feeds whose values go into `wires`."""
-    spots = upstream(wires, set(feeds.values()), control=False)
-    read = {*wires, *(wire for spot in spots for wire in spot.inputs)}
-    return [name for name, wire in feeds.items() if wire in read]

@@ -10,7 +10,6 @@ import numpy as np
 
 from tfpkg.errors import StatusError
 from tfpkg.tf._analysis import dataflow
-from tfpkg.tf._analysis.dependencies import FunctionLibrary
 from tfpkg.tf._capi import registry
 from tfpkg.tf._messages import node_defs
 
@@ -44,9 +43,10 @@ def may_read_any(ops: Collection[str]) -> bool:
 
 def find(graph_def: Any, fetch: Callable[[str], Any]) -> ReadFiles:
     """What a graph reads, but for paths that are fed. `fetch` gives a tensor of its session."""
-    found, library = ReadFiles([], []), FunctionLibrary(graph_def)
-    for spot in dataflow.view(graph_def).walk():
-        if spot.body or not may_read_any(library.ops([spot.node])):
+    route = dataflow.Route(graph_def, [node.name for node in graph_def.node], {})
+    found = ReadFiles([], [])
+    for spot in route.spots:
+        if spot.body or not may_read_any(route.library.ops([spot.node])):
             continue
         wires = [spot.inputs[index] for index in _PATH_INPUTS.get(spot.node.op, ())]
         if not wires and _ops_behind(spot.inputs).isdisjoint(node_defs.PLACEHOLDERS):

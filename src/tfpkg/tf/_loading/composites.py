@@ -11,7 +11,6 @@ import numpy as np
 from tfpkg._native import arrays
 from tfpkg._native.arrays import Array
 from tfpkg._tensor_spec import fits, with_any_rows
-from tfpkg._util.lazy import lazy
 from tfpkg.errors import InvalidArgumentError
 from tfpkg.tf._capi import datatypes
 from tfpkg.tf._messages.nests import Composite, Slot
@@ -21,54 +20,38 @@ _SPARSE_FORMS = "(indices, values, shape) or a SciPy sparse matrix"
 
 @dataclass
 class Ragged:
-    """A checked ragged value."""
+    """A checked ragged value: its values, and then its row splits, outermost first."""
 
-    flat_values: Array
-    nested_row_splits: tuple[Array, ...]
-
-    @property
-    def parts(self) -> list[Array]:
-        """The tensors to feed."""
-        return [self.flat_values, *self.nested_row_splits]
+    parts: list[Array]
 
     def __len__(self) -> int:
-        return len(self.nested_row_splits[0]) - 1
+        return len(self.parts[1]) - 1
 
-    def take(self, rows: Array) -> Ragged:
-        """The rows that have these numbers."""
+    def take(self, rows: Array) -> list[Array]:
+        """The parts of the rows that have these numbers."""
         levels = []
-        for splits in self.nested_row_splits:
+        for splits in self.parts[1:]:
             level, rows = _spans(splits[rows], splits[rows + 1])
             levels.append(level.astype(splits.dtype))
-        return Ragged(self.flat_values[rows], tuple(levels))
+        return [self.parts[0][rows], *levels]
 
 
-@dataclass
 class Sparse:
     """A checked sparse value, with its indices in row-major order."""
 
-    indices: Array
-    values: Array
-    dense_shape: Array
-
-    @property
-    def parts(self) -> list[Array]:
-        """The tensors to feed."""
-        return [self.indices, self.values, self.dense_shape]
+    def __init__(self, indices: Array, values: Array, shape: Array) -> None:
+        self.parts, self._row_of_entry = [indices, values, shape], indices[:, 0].copy()
 
     def __len__(self) -> int:
-        return int(self.dense_shape[0])
+        return int(self.parts[2][0])
 
-    def take(self, rows: Array) -> Sparse:
-        """The rows that have these numbers."""
+    def take(self, rows: Array) -> list[Array]:
+        """The parts of the rows that have these numbers."""
+        indices, values, shape = self.parts
         splits, entries = _spans(*np.searchsorted(self._row_of_entry, [rows, rows + 1]))
-        indices, shape = self.indices[entries], self.dense_shape.copy()
+        indices, shape = indices[entries], shape.copy()
         indices[:, 0], shape[0] = np.repeat(np.arange(len(rows)), np.diff(splits)), len(rows)
-        return Sparse(indices, self.values[entries], shape)
-
-    @lazy
-    def _row_of_entry(self) -> Array:
-        return self.indices[:, 0].copy()
+        return [indices, values[entries], shape]
 
 
 def convert(value: object, spec: Composite, what: str) -> Ragged | Sparse:
@@ -105,18 +88,14 @@ def _ragged(value: Any, spec: Composite, what: str) -> Ragged:
         raise misfit
     splits = [_part(*pair, what) for pair in zip(levels, split_slots, strict=True)]
     counts = [*(level.size - 1 for level in splits[1:]), len(values)]
-    for level, count, size in zip(splits, counts, _uniform_sizes(spec), strict=True):
+    # The length that the rows must have at each level, where the graph relies on one.
+    sizes = spec.shape[1 : depth + 1] if spec.shape else [None] * depth
+    for level, count, size in zip(splits, counts, sizes, strict=True):
         if level.ndim != 1 or level[:1].tolist() != [0] or level[-1] != count:
             raise InvalidArgumentError(f"the row splits of {what} do not run from 0 to {count}")
         if (np.diff(level) < 0).any() or (size is not None and (np.diff(level) != size).any()):
             raise misfit
-    return Ragged(values, tuple(splits))
-
-
-def _uniform_sizes(spec: Composite) -> Sequence[int | None]:
-    """The length that the rows must have at each level, where the graph relies on one."""
-    depth = len(spec.parts) - 1
-    return spec.shape[1 : depth + 1] if spec.shape else [None] * depth
+    return Ragged([values, *splits])
 
 
 def _sparse(value: Any, spec: Composite, what: str) -> Sparse:

@@ -20,30 +20,43 @@ from tfpkg.tf._messages import attr_values, graph_defs, node_defs
 
 # What `tf.saved_model.save` and TensorFlow Hub, in turn, tag the graph for inference with.
 _USUAL_TAGS = (frozenset({"serve"}), frozenset[str]())
-_CHECKPOINTED_OPS = (*node_defs.VARIABLES, "MutableHashTableV2", "MutableDenseHashTableV2")
+_CHECKPOINTED = {*node_defs.VARIABLES, "MutableHashTableV2", "MutableDenseHashTableV2"}
 
 
 class Program:
-    """A MetaGraphDef, which the repairs edit in memory, and the places of the model's files."""
+    """A MetaGraphDef, which the repairs edit in memory, and the places of the model's files.
 
-    def __init__(
-        self, found: FoundModel, meta_graph: Any, serialized: memoryview | None = None
-    ) -> None:
-        self.name, self.meta_graph, self.graph_def = found.name, meta_graph, meta_graph.graph_def
-        self.found, self.format = found, found.format
-        self.serialized = serialized
-        """A GraphDef's own bytes, which serve for the import if no repair is needed."""
+    `tags` picks one of a SavedModel's graphs.
+    """
+
+    def __init__(self, found: FoundModel, tags: Any = None) -> None:
+        self.found, self.name, self.format = found, found.name, found.format
+        self.serialized: memoryview | None = None
+        """A GraphDef's own bytes, which serve for the import. Whatever edits it drops them."""
+        if found.format == "graph":
+            meta_graph = protos.message("tensorflow.MetaGraphDef")()
+            self.serialized = graph_defs.binary(found)
+            graph_defs.parse_graph(self.serialized, found.name, meta_graph.graph_def)
+        elif found.format == "saved_model":
+            meta_graph = _tagged_graph(found, tags)
+        else:
+            text = found.format == "checkpoint" and graph_defs.is_text(found.data)
+            meta_graph = graph_defs.parse("MetaGraphDef", found.data, found.file_name, text=text)
+        self.meta_graph, self.graph_def = meta_graph, meta_graph.graph_def
+        self.tags: frozenset[str] = frozenset(meta_graph.meta_info_def.tags)
+        self.ops: set[str] = {node.op for node in self.graph_def.node}
+        """The ops that the file had, outside its functions."""
         self.checkpoint: bytes | None = None
         """The prefix of the files that hold the variables' values."""
         self.assets: Path | None = None
         self.on_cluster = False
         """Whether the session will be on a TensorFlow server, where jobs and tasks exist."""
-        self._ops = {node.op for node in self.graph_def.node}
-
-    @property
-    def tags(self) -> frozenset[str]:
-        """The tags of a SavedModel's graph."""
-        return frozenset(self.meta_graph.meta_info_def.tags)
+        # A session would open without the checkpoint, and fail only when it runs.
+        if not found.checkpoint and meta_graph.HasField("saver_def") and self.ops & _CHECKPOINTED:
+            raise ModelError(
+                f"{found.name} lacks its variables: there is no variables/variables.index in it; "
+                "copy the whole SavedModel folder, not saved_model.pb alone"
+            )
 
     @lazy
     def objects(self) -> ObjectGraph:
@@ -56,17 +69,18 @@ class Program:
 
     def running(self, ops: Iterable[str]) -> list[Any]:
         """The nodes that run one of these ops. This costs nothing if the file had no such node."""
-        wanted = self._ops.intersection(ops)
+        wanted = self.ops.intersection(ops)
         return [node for node in self.graph_def.node if node.op in wanted] if wanted else []
 
     def collected(self, key: str) -> list[str]:
         """The names of the nodes in a TensorFlow 1 collection."""
-        return [node_defs.node_of(name) for name in self._collection(key).node_list.value]
+        found = self.meta_graph.collection_def.get(key)
+        return [*map(node_defs.node_of, found.node_list.value)] if found else []
 
     def collected_messages(self, key: str, kind: str) -> list[Any]:
         """The messages in a TensorFlow 1 collection, such as the VariableDefs in `variables`."""
-        collection = self._collection(key)
-        items = [*collection.bytes_list.value, *(item.value for item in collection.any_list.value)]
+        found = self.meta_graph.collection_def.get(key)
+        items = [*found.bytes_list.value, *(x.value for x in found.any_list.value)] if found else []
         return [graph_defs.parse(kind, item, self.name) for item in items]
 
     def attach(self, owner: object) -> Callable[[], object]:
@@ -92,37 +106,6 @@ class Program:
         self.checkpoint = None if prefix is None else os.fsencode(path / prefix)
         return weakref.finalize(owner, [scratch].clear)
 
-    def _collection(self, key: str) -> Any:
-        collections = self.meta_graph.collection_def
-        return (
-            collections[key] if key in collections else protos.message("tensorflow.CollectionDef")()
-        )
-
-
-def read(found: FoundModel, tags: Any = None) -> Program:
-    """Parse a model. `tags` picks one of a SavedModel's graphs."""
-    if found.format == "graph":
-        meta_graph = protos.message("tensorflow.MetaGraphDef")()
-        graph_defs.parse_graph(data := graph_defs.binary(found), found.name, meta_graph.graph_def)
-        return Program(found, meta_graph, data)
-    if found.format in ("checkpoint", "keras"):
-        text = found.format == "checkpoint" and graph_defs.is_text(found.data)
-        meta_graph = graph_defs.parse("MetaGraphDef", found.data, found.file_name, text=text)
-    else:
-        meta_graph = _tagged_graph(found, tags)
-    program = Program(found, meta_graph)
-    # A session would open without the checkpoint, and fail only when it runs.
-    if (
-        not found.checkpoint
-        and meta_graph.HasField("saver_def")
-        and program.running(_CHECKPOINTED_OPS)
-    ):
-        raise ModelError(
-            f"{found.name} lacks its variables: there is no variables/variables.index in it; copy "
-            "the whole SavedModel folder, not saved_model.pb alone"
-        )
-    return program
-
 
 def _tagged_graph(found: FoundModel, tags: Any) -> Any:
     text = found.file_name.endswith(SAVED_MODEL_FILES[1])
@@ -135,7 +118,8 @@ def _tagged_graph(found: FoundModel, tags: Any) -> Any:
             "export it again"
         )
     if tags is not None:
-        wanted = _tag_set(tags)
+        tags = [tags] if isinstance(tags, str) else attr_values.items(tags, "tags", "a list of str")
+        wanted = frozenset(calls.c_string(tag, "a tag").decode() for tag in tags)
     elif len(graphs) == 1:
         (wanted,) = graphs
     else:
@@ -144,8 +128,3 @@ def _tagged_graph(found: FoundModel, tags: Any) -> Any:
         choices = " or ".join(sorted(f"tags={sorted(choice)}" for choice in graphs))
         raise ModelError(f"{found.name} has no graph tagged {sorted(wanted)}; pass {choices}")
     return graphs[wanted]
-
-
-def _tag_set(tags: Any) -> frozenset[str]:
-    listed = [tags] if isinstance(tags, str) else attr_values.items(tags, "tags", "a list of str")
-    return frozenset(calls.c_string(tag, "a tag").decode() for tag in listed)

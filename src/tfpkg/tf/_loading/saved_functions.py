@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfpkg._native import arrays
-from tfpkg._native.arrays import Array
 from tfpkg._tensor_spec import fits, with_any_rows
 from tfpkg.errors import InvalidArgumentError
 from tfpkg.tf._loading import composites
@@ -25,9 +24,18 @@ class Trace:
         self.name = name
         self.arguments: tuple[Any, Any] = nests.decode(saved.canonicalized_input_signature)
         self.results = nests.decode(saved.output_signature)
-        self.slots = nests.slots(self.arguments)
+        self.slots, self.result_slots = nests.slots(self.arguments), nests.slots(self.results)
         self.captures: list[int] = list(saved.bound_inputs)
         """The objects whose tensors the graph takes after the arguments."""
+
+
+class Match(NamedTuple):
+    """The trace that takes a call, and the converted value for each leaf, in the trace's order."""
+
+    trace: Trace
+    values: dict[Slot | Composite, Any]
+    defaulted: list[Slot]
+    """The tensors whose arguments the call left out."""
 
 
 class Form(NamedTuple):
@@ -38,21 +46,26 @@ class Form(NamedTuple):
     expected: Mapping[str, Any]
     defaults: Mapping[str, Any]
 
+    @property
+    def constants(self) -> dict[str, Any]:
+        """The arguments that hold no tensor, so that the trace is for one value of each."""
+        return {name: value for name, value in self.expected.items() if not nests.slots(value)}
+
+    def match(self, args: Sequence[Any], kwargs: Mapping[str, Any], leeway: int) -> Match:
+        """Convert a call's arguments, or raise with the reason why they do not suit."""
+        given, pairs = _by_name(self.positional, args, kwargs), list[tuple[str, Any, Any]]()
+        if unknown := [name for name in given if name not in self.expected]:
+            raise InvalidArgumentError(f"there is no argument {unknown[0]!r}")
+        for name, expected in self.expected.items():
+            if name not in given and name not in self.defaults:
+                raise InvalidArgumentError(f"there is no value for {name!r}")
+            pairs += _pair(name, expected, given.get(name, self.defaults.get(name)))
+        values = {leaf: _convert(value, leaf, name, leeway) for name, leaf, value in pairs}
+        left_out = [expected for name, expected in self.expected.items() if name not in given]
+        return Match(self.trace, values, nests.slots(left_out))
+
     def __str__(self) -> str:
         return f"({', '.join(f'{name}={value!r}' for name, value in self.expected.items())})"
-
-
-class Match(NamedTuple):
-    """The trace that takes a call, and the converted value for each leaf of its arguments."""
-
-    trace: Trace
-    values: dict[Slot | Composite, Any]
-    defaulted: list[Slot]
-    """The tensors whose arguments the call left out."""
-
-
-class _MisfitError(Exception):
-    """The arguments do not suit a trace. The message says why."""
 
 
 class Function:
@@ -69,34 +82,20 @@ class Function:
         if not saved.HasField("function"):
             # A concrete function remembers its Python arguments, and also takes its flat tensors.
             trace, keywords = self.traces[0], list(bare.argument_keywords)
-            self.forms = [
-                form._replace(defaults={**form.defaults, **_constants(form)}) for form in self.forms
-            ]
+            self.forms = [f._replace(defaults={**f.defaults, **f.constants}) for f in self.forms]
             flat = dict(zip(keywords, trace.slots, strict=False))
             self.forms.append(Form(trace, keywords[: bare.allowed_positional_arguments], flat, {}))
-
-    @property
-    def parameters(self) -> set[str]:
-        """The names of the arguments."""
-        return {name for form in self.forms for name in form.expected}
+        self.parameters = {name for form in self.forms for name in form.expected}
 
     def usual_form(self) -> Form:
         """The form that leaves the most Python arguments, such as `training`, at their defaults."""
 
         def departures(form: Form) -> tuple[int, int]:
-            fixed = _constants(form).items()
+            fixed = form.constants.items()
             changed = sum(not _equal(form.defaults.get(name), value) for name, value in fixed)
             return changed, sum(value is True for _, value in fixed)
 
         return min(self.forms, key=departures)
-
-    def choose(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Trace, list[Array]]:
-        """The trace that takes these arguments, and the arrays to feed it."""
-        trace, values, _ = self.match(args, kwargs)
-        found: dict[Slot, Array] = {}
-        for leaf, value in values.items():
-            found.update(zip(nests.slots(leaf), getattr(value, "parts", [value]), strict=True))
-        return trace, [found[slot] for slot in trace.slots]
 
     def match(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], *, any_rows: bool = False
@@ -109,15 +108,10 @@ class Function:
         for leeway in range(_EXACT if len(self.traces) > 1 else _CAST, _ANY_ROWS + any_rows):
             for form in self.forms:
                 try:
-                    pairs = list(_pair_arguments(form, args, kwargs))
-                    values = {leaf: _convert(v, leaf, name, leeway) for name, leaf, v in pairs}
-                except (_MisfitError, InvalidArgumentError) as error:
+                    return form.match(args, kwargs, leeway)
+                except InvalidArgumentError as error:
                     if leeway == _CAST:
                         reasons.setdefault(form.trace, f"\n  {form}: {error}")
-                else:
-                    given = _by_name(form.positional, args, kwargs)
-                    left_out = [v for name, v in form.expected.items() if name not in given]
-                    return Match(form.trace, values, nests.slots(left_out))
         raise InvalidArgumentError(
             "the function was not saved for these arguments; it takes"
             + ("".join(reasons.values()) or " none, since it was never called before it was saved")
@@ -132,14 +126,8 @@ def _form(trace: Trace, spec: Any) -> Form:
     defaults = dict(zip(reversed(names), reversed(python.defaults or ()), strict=False))
     defaults |= python.kwonlydefaults or {}
     expected = _by_name(names, *trace.arguments)
-    return Form(
-        trace, names, expected | {k: v for k, v in defaults.items() if k not in expected}, defaults
-    )
-
-
-def _constants(form: Form) -> dict[str, Any]:
-    """The arguments that hold no tensor, so that the trace is for one value of each."""
-    return {name: value for name, value in form.expected.items() if not nests.slots(value)}
+    expected |= {name: value for name, value in defaults.items() if name not in expected}
+    return Form(trace, names, expected, defaults)
 
 
 def _by_name(
@@ -149,20 +137,8 @@ def _by_name(
     named = dict(zip(names, args, strict=False))
     named.update((f"args_{index}", value) for index, value in enumerate(args[len(names) :]))
     if twice := named.keys() & kwargs.keys():
-        raise _MisfitError(f"{min(twice)!r} was given twice")
+        raise InvalidArgumentError(f"{min(twice)!r} was given twice")
     return named | dict(kwargs)
-
-
-def _pair_arguments(
-    form: Form, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Iterator[tuple[str, Any, Any]]:
-    given = {**form.defaults, **_by_name(form.positional, args, kwargs)}
-    if unknown := [name for name in given if name not in form.expected]:
-        raise _MisfitError(f"there is no argument {unknown[0]!r}")
-    for name, expected in form.expected.items():
-        if name not in given:
-            raise _MisfitError(f"there is no value for {name!r}")
-        yield from _pair(name, expected, given[name])
 
 
 def _pair(name: str, expected: Any, value: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -171,16 +147,16 @@ def _pair(name: str, expected: Any, value: Any) -> Iterator[tuple[str, Any, Any]
         yield name, expected, value
     elif isinstance(expected, dict):
         if not isinstance(value, Mapping) or set(value) != set(expected):
-            raise _MisfitError(f"{name!r} takes a dict with the keys {list(expected)}")
+            raise InvalidArgumentError(f"{name!r} takes a dict with the keys {list(expected)}")
         for key, child in expected.items():
             yield from _pair(f"{name}.{key}", child, value[key])
     elif isinstance(expected, list | tuple):
         if not isinstance(value, list | tuple) or len(value) != len(expected):
-            raise _MisfitError(f"{name!r} takes a list or tuple of {len(expected)}")
+            raise InvalidArgumentError(f"{name!r} takes a list or tuple of {len(expected)}")
         for index, child in enumerate(expected):
             yield from _pair(f"{name}.{index}", child, value[index])
     elif not _equal(expected, value):
-        raise _MisfitError(f"{name!r} must be {expected!r}")
+        raise InvalidArgumentError(f"{name!r} must be {expected!r}")
 
 
 def _equal(constant: Any, value: Any) -> bool:
@@ -188,21 +164,24 @@ def _equal(constant: Any, value: Any) -> bool:
 
 
 def _convert(value: Any, leaf: Slot | Composite, name: str, leeway: int) -> Any:
-    what, exact = f"input {name!r}", leeway == _EXACT
+    what = f"input {name!r}"
+    if leeway == _EXACT and not _has_type(value, leaf):
+        raise InvalidArgumentError(f"{what} needs a conversion")
     if isinstance(leaf, Composite):
-        if exact and not hasattr(value, "nested_row_splits") and not hasattr(value, "dense_shape"):
-            raise _MisfitError
         return composites.convert(value, leaf, what)
     if (dtype := leaf.dtype) is None:
-        raise _MisfitError(f"{what} is a resource or variant, not an array")
-    if exact and not (hasattr(value, "__array__") and _has_type(np.asarray(value), leaf)):
-        raise _MisfitError
+        raise InvalidArgumentError(f"{what} is a resource or variant, not an array")
     array = arrays.convert(value, dtype, what)
-    shape = with_any_rows(leaf.shape) if leeway == _ANY_ROWS else leaf.shape
-    if not fits(array.shape, shape):
-        raise _MisfitError(f"{what} takes {leaf} but got {arrays.describe(dtype, array.shape)}")
+    if not fits(array.shape, with_any_rows(leaf.shape) if leeway == _ANY_ROWS else leaf.shape):
+        got = arrays.describe(dtype, array.shape)
+        raise InvalidArgumentError(f"{what} takes {leaf} but got {got}")
     return array
 
 
-def _has_type(array: Array, slot: Slot) -> bool:
-    return (arrays.STRING if array.dtype.kind in "SUT" else array.dtype) == slot.dtype
+def _has_type(value: Any, leaf: Slot | Composite) -> bool:
+    if isinstance(leaf, Composite):
+        return hasattr(value, "nested_row_splits") or hasattr(value, "dense_shape")
+    if not hasattr(value, "__array__"):
+        return False
+    dtype = np.asarray(value).dtype
+    return bool((arrays.STRING if dtype.kind in "SUT" else dtype) == leaf.dtype)

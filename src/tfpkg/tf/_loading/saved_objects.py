@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from tfpkg._tensor_spec import tensor_name
@@ -13,13 +12,13 @@ from tfpkg.tf._analysis import dataflow
 from tfpkg.tf._analysis.dependencies import FunctionLibrary
 from tfpkg.tf._capi import datatypes
 from tfpkg.tf._loading.saved_functions import Function, Trace
-from tfpkg.tf._messages import graph_defs, nests, node_defs
+from tfpkg.tf._messages import graph_defs, node_defs
 
 ROOT = 0
 CALL = "__call__"
-_ATTRIBUTE = "/.ATTRIBUTES/"
+ATTRIBUTE = "/.ATTRIBUTES/"  # In a checkpoint's keys, between an object's path and its tensor.
 _FUNCTION_KINDS = ("function", "bare_concrete_function")
-_KERAS_FUNCTIONS = ("call_and_return_all_conditional_losses",)
+_KERAS_CALL = "call_and_return_all_conditional_losses"
 
 
 class CallNode(NamedTuple):
@@ -34,7 +33,7 @@ class ObjectGraph:
     """Objects go by their numbers. A TensorFlow 1 model has none."""
 
     def __init__(self, meta_graph: Any) -> None:
-        self._meta_graph = meta_graph
+        self.meta_graph = meta_graph
         self._traces = meta_graph.object_graph_def.concrete_functions
         self.nodes = meta_graph.object_graph_def.nodes
         self._functions: dict[int, Function] = {}
@@ -67,23 +66,9 @@ class ObjectGraph:
 
     def public_functions(self) -> dict[str, Function]:
         """The functions of the root and of the plain objects that it holds, by path."""
-        found = {}
-        waiting, seen = deque([("", ROOT)] if self.nodes else []), {ROOT}
-        while waiting:
-            prefix, number = waiting.popleft()
-            is_keras = self.nodes[number].user_object.identifier.startswith("_tf_keras")
-            for name, child in self.children(number).items():
-                is_private = name.startswith("_") and (name, number) != (CALL, ROOT)
-                is_object = self.nodes[child].HasField("user_object")
-                # Every layer of a Keras 2 model has functions, which nobody means to call.
-                if is_private or name in _KERAS_FUNCTIONS or (is_keras and is_object):
-                    continue
-                if function := self.function_at(prefix + name):
-                    found[prefix + name] = function
-                if is_object and child not in seen:
-                    seen.add(child)
-                    waiting.append((f"{prefix}{name}.", child))
-        return found
+        holders = self._paths(self._public).items()
+        paths = [".".join((*path, name)) for held, path in holders for name in self._public(held)]
+        return {path: function for path in paths if (function := self.function_at(path))}
 
     def add_call(self, graph_def: Any, trace: Trace, scope: str) -> CallNode:
         """Add nodes under `scope` that call a trace."""
@@ -107,8 +92,8 @@ class ObjectGraph:
             Tin=[argument.type for argument in signature.input_arg],
             Tout=[result.type for result in signature.output_arg],
         )
-        count = len(nests.slots(trace.results))
-        return CallNode(call.name, feeds, [f"{call.name}:{index}" for index in range(count)])
+        fetches = [f"{call.name}:{index}" for index in range(len(trace.result_slots))]
+        return CallNode(call.name, feeds, fetches)
 
     def tensor(self, number: int) -> str | None:
         """The tensor of a constant or an asset, or the handle of a variable or a table."""
@@ -116,7 +101,7 @@ class ObjectGraph:
         if saved.HasField("constant"):
             return tensor_name(saved.constant.operation)
         if saved.HasField("asset"):
-            asset = self._meta_graph.asset_file_def[saved.asset.asset_file_def_index]
+            asset = self.meta_graph.asset_file_def[saved.asset.asset_file_def_index]
             return str(asset.tensor_info.name)
         return self.handles.get(number)
 
@@ -127,8 +112,8 @@ class ObjectGraph:
         The file does not record these. The signatures' calls have the last word, so that functions
         share their state with the signatures.
         """
-        top = dataflow.view(self._meta_graph.graph_def)
-        restore = top.spots.get(node_defs.node_of(self._meta_graph.saver_def.restore_op_name))
+        top = dataflow.view(self.meta_graph.graph_def)
+        restore = top.spots.get(node_defs.node_of(self.meta_graph.saver_def.restore_op_name))
         restoring = list(restore.walk()) if restore else []
         pairs = list(self._restored(restoring))
         for spot in [*restoring, *top.spots.values()]:
@@ -152,14 +137,8 @@ class ObjectGraph:
         return self.handles[number]
 
     def checkpoint_paths(self) -> dict[int, str]:
-        """What the checkpoint calls each object: the first of the shortest paths to the object."""
-        paths, waiting = {ROOT: ""}, deque([ROOT])
-        while waiting:
-            parent = waiting.popleft()
-            for name, child in self.children(parent).items():
-                if child not in paths:
-                    paths[child] = f"{paths[parent]}/{_escape(name)}".removeprefix("/")
-                    waiting.append(child)
+        """What the checkpoint calls each object."""
+        paths = {n: "/".join(map(_escape, path)) for n, path in self._paths(self.children).items()}
         for optimizer, path in list(paths.items()):
             for slot in self.nodes[optimizer].slot_variables:
                 variable = paths[slot.original_variable_node_id]
@@ -171,12 +150,31 @@ class ObjectGraph:
     @lazy
     def library(self) -> FunctionLibrary:
         """The graphs of the traces."""
-        return FunctionLibrary(self._meta_graph.graph_def)
+        return FunctionLibrary(self.meta_graph.graph_def)
 
-    def new_graph_def(self) -> Any:
-        """An empty GraphDef whose import leaves the version of the model's graph as it is."""
-        graph_def = self._meta_graph.graph_def
-        return type(graph_def)(versions=graph_def.versions)
+    def _paths(self, attributes: Callable[[int], dict[str, int]]) -> dict[int, tuple[str, ...]]:
+        """The first of the shortest paths of attributes to each object."""
+        paths: dict[int, tuple[str, ...]] = {ROOT: ()} if self.nodes else {}
+        for parent in (waiting := list(paths)):
+            for name, child in attributes(parent).items():
+                if child not in paths:
+                    paths[child] = (*paths[parent], name)
+                    waiting.append(child)
+        return paths
+
+    def _public(self, number: int) -> dict[str, int]:
+        """The attributes of the root or a plain object that callers are meant to use."""
+        saved = self.nodes[number]
+        if number != ROOT and not saved.HasField("user_object"):
+            return {}
+        # Every layer of a Keras 2 model has functions, which nobody means to call.
+        is_keras = saved.user_object.identifier.startswith("_tf_keras")
+        return {
+            name: child
+            for name, child in self.children(number).items()
+            if (name, number) == (CALL, ROOT) or not (name.startswith("_") or name == _KERAS_CALL)
+            if not (is_keras and self.nodes[child].HasField("user_object"))
+        }
 
     def _capture(self, graph_def: Any, number: int) -> str:
         if tensor := self.tensor(number):
@@ -198,14 +196,9 @@ class ObjectGraph:
                     value = value.spot.inputs[0]
                 if value.spot.node.op == "RestoreV2":
                     keys = value.spot.inputs[1].spot.node.attr["value"].tensor.string_val
-                    path = keys[value.position].decode().partition(_ATTRIBUTE)[0]
+                    path = keys[value.position].decode().partition(ATTRIBUTE)[0]
                     if path in numbers:
                         yield numbers[path], handle
-
-
-def checkpoint_key(path: str, attribute: str) -> str:
-    """The key under which a checkpoint holds one of an object's tensors."""
-    return f"{path}{_ATTRIBUTE}{attribute}"
 
 
 def _escape(name: str) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import namedtuple
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -132,17 +131,3 @@ def leaves(nest: Any) -> list[tuple[tuple[str, ...], Any]]:
 def slots(nest: Any) -> list[Slot]:
     """The tensors of a nest, in the order in which its function takes or returns them."""
     return [slot for _, leaf in leaves(nest) for slot in getattr(leaf, "parts", [leaf])]
-
-
-def pack(nest: Any, values: Iterable[Any], composite: Callable[[Composite, list[Any]], Any]) -> Any:
-    """A nest like `nest` that holds `values`. `composite` joins the parts of a composite value."""
-    remaining = iter(values)
-
-    def fill(item: Any) -> Any:
-        if isinstance(item, Slot):
-            return next(remaining)
-        if isinstance(item, Composite):
-            return composite(item, [next(remaining) for _ in item.parts])
-        return item
-
-    return walks.map_leaves(fill, nest)

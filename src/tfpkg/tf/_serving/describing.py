@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from tfpkg._opening.finding import FoundModel
+from tfpkg._opening.options import Options
 from tfpkg._tensor_spec import TensorSpec
+from tfpkg._util.walks import reachable
 from tfpkg.errors import UnsupportedOpError
 from tfpkg.tf._analysis import dataflow, dependencies
 from tfpkg.tf._capi import datatypes, registry
 from tfpkg.tf._graph import Graph
-from tfpkg.tf._loading import programs
+from tfpkg.tf._loading.programs import Program
 from tfpkg.tf._messages import node_defs
-from tfpkg.tf._repairs import inline
+from tfpkg.tf._serving import cutting
 from tfpkg.tf._serving.offering import Offer
 from tfpkg.tf._serving.preparing import Preparation
 
@@ -32,10 +35,10 @@ class Contents(NamedTuple):
 
 def describe(found: FoundModel, tags: _Tags = None) -> Contents:
     """The offers that `load` would make, even if some ops cannot run."""
-    program = programs.read(found, tags)
+    program = Program(found, tags)
     ops = dict(registry.count_ops(program.graph_def).most_common())
     with Graph() as graph:
-        preparation = Preparation(program, graph)
+        preparation = Preparation(program, graph, Options())
         with suppress(UnsupportedOpError):
             preparation.build()
     advice = "load its library with tfpkg.load_op_library(path)"
@@ -52,13 +55,16 @@ def inner_tensors(
 
     The names are those that `load(outputs=...)` takes.
     """
-    graph = Graph()
-    preparation = Preparation(programs.read(found, tags), graph, signature=signature)
+    program, graph = Program(found, tags), Graph()
+    preparation = Preparation(program, graph, Options(signature=signature))
     offer = preparation.default_offer()
-    top = dataflow.view(preparation.program.graph_def)
-    spots = inline.named_spots(preparation.program, top, offer.fetches)
-    feeds = {top.source(name).spot for name in offer.feeds}
-    computed = dataflow.downstream(spots.values(), feeds) - feeds if feeds else set(spots.values())
+    route = dataflow.Route(program.graph_def, offer.fetches, {})
+    spots, readers = cutting.named_spots(program, route), defaultdict(list)
+    for spot in spots.values():
+        for wire in spot.inputs:
+            readers[wire.spot].append(spot)
+    feeds = {route.top.source(name).spot for name in offer.feeds}
+    computed = reachable(feeds, readers.__getitem__) - feeds if feeds else set(spots.values())
     # Every function ends in copies of its results, which have names already.
     computed -= {spot for spot in computed if spot.scope.call and spot.node.op == "Identity"}
     listed = [
@@ -71,7 +77,7 @@ def inner_tensors(
     with graph, suppress(UnsupportedOpError):
         preparation.build()
         for spot, spec in listed:
-            if spot.scope is top and spot.path in graph:
+            if not spot.scope.call and spot.path in graph:
                 spec.shape = graph.output(spec.name).shape
     return [(spot.node.op, spec) for spot, spec in listed]
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,9 @@ from tfpkg._native.arrays import Array
 from tfpkg.errors import InvalidArgumentError
 from tfpkg.tf import _tensor
 from tfpkg.tf._analysis import dataflow
-from tfpkg.tf._analysis.dependencies import FunctionLibrary
 from tfpkg.tf._capi import datatypes, naming
 
-PARSERS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
+_PARSERS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
 _FIELDS = {"float32": "float_list", "int64": "int64_list", "string": "bytes_list"}
 _TYPE_FOR_KIND = {"b": "int64", "i": "int64", "f": "float32"}
 
@@ -27,23 +27,19 @@ def holds_features(value: object) -> bool:
     return isinstance(value, Mapping)
 
 
-def feature_types(graph_def: Any, fetches: Iterable[str], feed: str) -> dict[str, str] | None:
-    """The type of each feature that `fetches` parse from `feed`, or None if they parse nothing.
+def feature_types(route: dataflow.Route) -> dict[str, dict[str, str]]:
+    """For each input that the route parses, the type of each feature.
 
-    A parser inside a loop or a dataset is out of sight, and gives an empty dict.
+    A parser inside a loop or a dataset is out of sight, and gives its inputs an empty dict.
     """
-    top, library, types = dataflow.view(graph_def), FunctionLibrary(graph_def), None
-    for spot in top.leading_to(fetches, {feed}):
-        if spot.body or library.ops([spot.node]).isdisjoint(PARSERS):
-            continue
-        is_parser = spot.node.op in PARSERS
-        if dataflow.feeds_reaching(
-            spot.inputs[:1] if is_parser else spot.inputs, {feed: top.source(feed)}
-        ):
-            if not is_parser:
-                return {}
-            types = (types or {}) | dict(_features(spot))
-    return types
+    types, unseen = defaultdict[str, dict[str, str]](dict), list[str]()
+    for spot in route.spots:
+        if spot.node.op in _PARSERS:
+            for name in route.inputs_reaching(spot.inputs[:1]):
+                types[name].update(_features(spot))
+        elif not (spot.body or route.library.ops([spot.node]).isdisjoint(_PARSERS)):
+            unseen += route.inputs_reaching(spot.inputs)
+    return {**types, **{name: {} for name in unseen}}
 
 
 def serialize(records: Any, types: Mapping[str, str], what: str) -> Array:

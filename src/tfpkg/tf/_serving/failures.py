@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from tfpkg import errors
-from tfpkg._native import arrays
-from tfpkg._native.arrays import Array
-from tfpkg._tensor_spec import fits
+from tfpkg._native.arrays import Array, describe
+from tfpkg._tensor_spec import TensorSpec, fits
 from tfpkg._util import blame
 from tfpkg.tf._analysis import dataflow
-from tfpkg.tf._serving.offering import Offer
 
 _NODE = re.compile(r"\{\{node ([^}]+)\}\}")
 _LOCATION = re.compile(r"\s*\[\[.*?\]\]|\{\{function_node [^}]*\}\} ?")
@@ -25,23 +22,23 @@ def is_from_an_op(error: errors.StatusError) -> bool:
 
 
 def explain(
-    error: errors.StatusError, graph_def: Any, offer: Offer, given: Mapping[str, Array]
+    error: errors.StatusError,
+    route: dataflow.Route,
+    inputs: Mapping[str, TensorSpec],
+    arrays: Sequence[Array],
 ) -> errors.StatusError:
     """An error of the same class, which is a `ValueError` too if an input has the wrong shape."""
     cause = " ".join(_LOCATION.sub("", str(error)).split())
-    node, top = _NODE.findall(str(error))[0], dataflow.view(graph_def)
-    if spot := _spot_named(node, top, offer):
-        feeds = {key: top.source(offer.inputs[key].name) for key in given}
-        reaching = dataflow.feeds_reaching(spot.inputs, feeds)
+    node, given = _NODE.findall(str(error))[0], dict(zip(inputs, arrays, strict=True))
+    if spot := _spot_named(node, route.spots):
+        reaching = route.inputs_reaching(spot.inputs)
         lines = [f"op {spot.short_path!r} ({spot.node.op}) failed: {cause}"]
     else:
         reaching = list(given)
         lines = [f"op {node!r} failed: {cause}"]
-    misfits = [key for key in reaching if not fits(given[key].shape, offer.inputs[key].shape)]
+    misfits = [key for key in reaching if not fits(given[key].shape, inputs[key].shape)]
     for key in sorted(reaching, key=lambda key: key not in misfits):
-        got = arrays.describe(given[key].dtype, given[key].shape)
-        joint = "but" if key in misfits else "and"
-        lines.append(f"input {key!r} takes {offer.inputs[key]} {joint} got {got}")
+        lines.append(compare(key, inputs[key], given[key]))
     if _UNSET.search(cause):
         lines.append(
             "the model holds no value for that variable or table: load the checkpoint or the "
@@ -51,9 +48,14 @@ def explain(
     return blame.as_value_error(type(error), message) if misfits else type(error)(message)
 
 
-def _spot_named(name: str, top: dataflow.Scope, offer: Offer) -> dataflow.Spot | None:
+def compare(name: str, spec: TensorSpec, array: Array) -> str:
+    """The line of an error that says what an input takes, and what it got."""
+    joint = "and" if fits(array.shape, spec.shape) else "but"
+    return f"input {name!r} takes {spec} {joint} got {describe(array.dtype, array.shape)}"
+
+
+def _spot_named(name: str, spots: list[dataflow.Spot]) -> dataflow.Spot | None:
     """The library's name for a node may lack the outer calls, or go on into a loop's body."""
-    spots = top.leading_to([*offer.fetches, *offer.targets])
     while name:
         found = [spot for spot in spots if spot.path == name]
         found = found or [spot for spot in spots if spot.path.endswith(f"/{name}")]

@@ -1,21 +1,25 @@
-"""An offer is one way to call a model. This module also makes the offers of the signatures."""
+"""The ways to call a model that its signatures and its saved functions offer."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
-from tfpkg._native.arrays import Array
+from tfpkg._native.arrays import Array, convert
 from tfpkg._tensor_spec import TensorSpec, tensor_name
-from tfpkg.errors import ModelError
-from tfpkg.tf import _signatures
+from tfpkg.errors import InvalidArgumentError, ModelError
 from tfpkg.tf._analysis import dataflow
 from tfpkg.tf._capi import datatypes
 from tfpkg.tf._loading.programs import Program
+from tfpkg.tf._loading.saved_functions import Form, Function
 from tfpkg.tf._messages import nests
 from tfpkg.tf._messages.nests import Composite, Slot
+
+_INTERNAL = {"__saved_model_init_op", "__saved_model_train_op"}
+_SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 
 class Group(NamedTuple):
@@ -35,21 +39,21 @@ class Offer:
     defaults: dict[str, Array] = field(default_factory=dict)
     """The values that the signature records for the inputs that are left out."""
     targets: list[str] = field(default_factory=list)
-    """The nodes to run for their effect, as control edges."""
+    """The nodes to run for their effect."""
     unused: dict[str, TensorSpec] = field(default_factory=dict)
     """The inputs that no output needs. A caller may give them, to no effect."""
     refusal: ModelError | None = None
     """Why the offer cannot run."""
+    keys: dict[Slot | Composite, str] = field(default_factory=dict)
+    """For a trace, the name of the input for each leaf of its arguments."""
+    function: Function | None = None
+    traces: dict[str, Offer] = field(default_factory=dict)
+    """For a function, which shows its usual trace, the offer of each trace by its name."""
 
     def require_runnable(self) -> None:
         """Raise if the offer cannot run."""
         if self.refusal:
             raise type(self.refusal)(*self.refusal.args)
-
-    @property
-    def is_flexible(self) -> bool:
-        """Whether a call may differ from an array for each input."""
-        return bool(self.groups or self.unused) or any(s.optional for s in self.inputs.values())
 
     @property
     def fetches(self) -> list[str]:
@@ -64,11 +68,10 @@ class Offer:
 
 def of_signatures(program: Program) -> dict[str, Offer]:
     """An offer for each SignatureDef."""
-    offers = {}
-    for key, saved in _signatures.callable_ones(program.meta_graph):
-        offers[key] = offer = Offer(
-            _signatures.specs(saved.inputs), _signatures.specs(saved.outputs)
-        )
+    offers, signatures = {}, program.meta_graph.signature_def
+    for key in sorted(signatures.keys() - _INTERNAL):
+        saved = signatures[key]
+        offers[key] = offer = Offer(_specs(saved.inputs), _specs(saved.outputs))
         if program.format == "keras":  # A signature has no order, and a Keras model has.
             order = program.collected("ports")
             offer.inputs, offer.outputs = (
@@ -82,10 +85,74 @@ def of_signatures(program: Program) -> dict[str, Offer]:
     return offers
 
 
-def part_names(key: str, leaf: Composite) -> tuple[str, ...]:
+def of_function(program: Program, function: Function, scope: str) -> Offer:
+    """Add the nodes that call each trace of a function, under `scope`."""
+    traces: dict[str, Offer] = {}
+    for form in function.forms:
+        if form.trace.name not in traces:
+            traces[form.trace.name] = _of_trace(program, form, f"{scope}_{len(traces)}")
+    return replace(traces[function.usual_form().trace.name], function=function, traces=traces)
+
+
+def _of_trace(program: Program, form: Form, scope: str) -> Offer:
+    trace, keys = form.trace, _names_of(form.expected)
+    try:
+        call = program.objects.add_call(program.graph_def, trace, scope)
+    except ModelError as error:
+        return Offer({}, {}, refusal=error)
+    # Results that have no names get those that TensorFlow would give them in a signature.
+    if not (isinstance(results := trace.results, dict) or hasattr(results, "_fields")):
+        listed = results if isinstance(results, list | tuple) else [results]
+        results = {f"output_{index}": result for index, result in enumerate(listed)}
+    names = keys | _names_of(results)
+
+    def specs(slots: list[Slot], tensors: list[str]) -> dict[str, TensorSpec]:
+        pairs = zip(slots, tensors, strict=True)
+        return {names[slot]: TensorSpec(name, slot.dtype, slot.shape) for slot, name in pairs}
+
+    offer = Offer(specs(trace.slots, call.feeds), specs(trace.result_slots, call.fetches))
+    offer.keys, offer.targets = keys, [] if call.fetches else [call.node]
+    for leaf, name in keys.items():
+        if isinstance(leaf, Composite):
+            offer.groups[name] = Group(leaf, _part_names(name, leaf))
+        elif form.defaults.get(name) is not None and leaf.dtype is not None:
+            with suppress(InvalidArgumentError):  # This trace was not made for the default.
+                offer.defaults[name] = convert(form.defaults[name], leaf.dtype, name)
+    return offer
+
+
+def _names_of(nest: Any) -> dict[Slot | Composite, str]:
+    """The dotted path to each leaf of a nest, and to each part of a composite leaf."""
+    names = {}
+    for path, leaf in nests.leaves(nest):
+        names[leaf] = name = ".".join(path)
+        if isinstance(leaf, Composite):
+            names.update(zip(leaf.parts, _part_names(name, leaf), strict=True))
+    return names
+
+
+def _part_names(key: str, leaf: Composite) -> tuple[str, ...]:
     """The names of the tensors that make up a composite input or output."""
-    parts = _signatures.SPARSE_PARTS if leaf.kind == "sparse" else range(len(leaf.parts))
+    parts = _SPARSE_PARTS if leaf.kind == "sparse" else range(len(leaf.parts))
     return tuple(f"{key}.{part}" for part in parts)
+
+
+def _specs(infos: Any) -> dict[str, TensorSpec]:
+    """The tensors of a SignatureDef's `inputs` or `outputs`, with composite tensors in parts."""
+    return dict(part for key in sorted(infos) for part in _parts(key, infos[key]))
+
+
+def _parts(key: str, info: Any) -> Iterator[tuple[str, TensorSpec]]:
+    if info.HasField("coo_sparse"):
+        for part, slot in zip(_SPARSE_PARTS, nests.sparse(info.dtype, None).parts, strict=True):
+            name = getattr(info.coo_sparse, f"{part}_tensor_name")
+            yield f"{key}.{part}", TensorSpec(name, slot.dtype, slot.shape)
+    elif info.HasField("composite_tensor"):
+        for index, component in enumerate(info.composite_tensor.components):
+            yield from _parts(f"{key}.{index}", component)
+    else:
+        shape = datatypes.shape_of(info.tensor_shape) if info.HasField("tensor_shape") else None
+        yield key, TensorSpec(tensor_name(info.name), datatypes.dtype_of(info.dtype), shape)
 
 
 def _declared_groups(saved: Any, inputs: Mapping[str, TensorSpec]) -> Iterator[tuple[str, Group]]:
@@ -98,7 +165,7 @@ def _declared_groups(saved: Any, inputs: Mapping[str, TensorSpec]) -> Iterator[t
             spec = nests.composite(info.composite_tensor.type_spec)
         else:
             continue
-        if inputs.keys() >= set(names := part_names(key, spec)):
+        if inputs.keys() >= set(names := _part_names(key, spec)):
             yield key, Group(spec, names)
 
 

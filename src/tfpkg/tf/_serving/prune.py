@@ -17,67 +17,50 @@ from tfpkg.tf._messages import node_defs
 from tfpkg.tf._serving.offering import Offer
 
 
-def repair(program: Program, offers: Collection[Offer], startup: Iterable[str]) -> bool:
+def repair(program: Program, offers: Collection[Offer], startup: Iterable[str]) -> None:
     """Keep what the offers and the `startup` nodes need. An offer that cannot run is told why."""
-    pruner = _Pruner(program)
-    if refusal := pruner.keep(startup):
-        raise refusal
-    for offer in offers:
-        offer.refusal = offer.refusal or pruner.keep([*offer.fetches, *offer.targets], offer.feeds)
-        for spec in () if offer.refusal else offer.inputs.values():
-            if pruner.keep([spec.name]):
-                spec.name = pruner.cut_at(spec.name)
-    return pruner.drop_the_rest()
+    graph_def, nodes, kept = program.graph_def, program.nodes(), set[str]()
+    library = FunctionLibrary(graph_def)
 
-
-class _Pruner:
-    def __init__(self, program: Program) -> None:
-        self._program, self._library = program, FunctionLibrary(program.graph_def)
-        self._nodes, self._kept = program.nodes(), set[str]()
-        self._cut = False
-
-    def keep(self, edges: Iterable[str], fed: Iterable[str] = ()) -> UnsupportedOpError | None:
+    def keep(edges: Iterable[str], fed: Iterable[str] = ()) -> UnsupportedOpError | None:
         """Keep the nodes that compute `edges`, or else return why those nodes cannot run."""
-        new = node_defs.upstream(self._nodes, edges, set(fed)) - self._kept
-        refusal = self._library.refusal(self._program.name, [self._nodes[name] for name in new])
-        if refusal is None:
-            self._kept |= new
+        new = node_defs.upstream(nodes, edges, set(fed)) - kept
+        refusal = library.refusal(program.name, [nodes[name] for name in new])
+        kept.update(() if refusal else new)
         return refusal
 
-    def cut_at(self, tensor: str) -> str:
-        """Put a placeholder in the place of a fed tensor whose own sources cannot run."""
-        source, _, index = tensor.partition(":")
-        node, graph_def = self._nodes[source], self._program.graph_def
-        name = f"fed/{source}_{index}"
-        if name not in self._nodes:
-            _, code = node_defs.outputs(node, self._library.functions)[int(index)]
-            shape = node_defs.declared_shape(node, int(index))
-            for reader in graph_def.node:
-                reader.input[:] = [name if tensor_name(e) == tensor else e for e in reader.input]
-            self._nodes[name] = node_defs.add(
-                graph_def, "Placeholder", name, dtype=code, shape=shape
-            )
-            self._kept.add(name)
-            self._cut = True
-        return tensor_name(name)
-
-    def drop_the_rest(self) -> bool:
-        """Remove every node and function that is not kept, and return whether anything changed."""
-        library, graph_def = self._library, self._program.graph_def
-        called = library.reached(self._nodes[name] for name in self._kept)
-        # The optimiser may swap a function for another that implements the same interface.
-        twins = {name for name, each in library.functions.items() if "api_implements" in each.attr}
-        called |= library.reached(calls=twins if twins & called else ())
-        functions = graph_def.library.function
-        return (
-            _keep_only(graph_def.node, [node.name in self._kept for node in graph_def.node])
-            | _keep_only(functions, [each.signature.name in called for each in functions])
-            | self._cut
-        )
+    if refusal := keep(startup):
+        raise refusal
+    for offer in offers:
+        offer.refusal = offer.refusal or keep([*offer.fetches, *offer.targets], offer.feeds)
+        for spec in () if offer.refusal else offer.inputs.values():
+            if keep([spec.name]):
+                spec.name = _placeholder_for(spec.name, program, nodes)
+                keep([spec.name])
+    called = library.reached(nodes[name] for name in kept)
+    # The optimiser may swap a function for another that implements the same interface.
+    twins = {name for name, each in library.functions.items() if "api_implements" in each.attr}
+    called |= library.reached(calls=twins if twins & called else ())
+    functions = graph_def.library.function
+    _keep_only(program, graph_def.node, [node.name in kept for node in graph_def.node])
+    _keep_only(program, functions, [each.signature.name in called for each in functions])
 
 
-def _keep_only(messages: Any, wanted: list[bool]) -> bool:
+def _placeholder_for(tensor: str, program: Program, nodes: dict[str, Any]) -> str:
+    """Put a placeholder in the place of a fed tensor whose own sources cannot run."""
+    graph_def, (source, index) = program.graph_def, node_defs.port_of(tensor)
+    if (name := f"fed/{source}_{index}") not in nodes:
+        _, code = node_defs.outputs(nodes[source], node_defs.functions_of(graph_def))[index]
+        shape = node_defs.declared_shape(nodes[source], index)
+        for reader in graph_def.node:
+            reader.input[:] = [name if tensor_name(e) == tensor else e for e in reader.input]
+        nodes[name] = node_defs.add(graph_def, "Placeholder", name, dtype=code, shape=shape)
+        program.serialized = None
+    return tensor_name(name)
+
+
+def _keep_only(program: Program, messages: Any, wanted: list[bool]) -> None:
     for index in reversed(range(len(wanted))):
         if not wanted[index]:
             del messages[index]
-    return not all(wanted)
+            program.serialized = None

@@ -11,7 +11,6 @@ from tfpkg.errors import ModelError, StatusError
 from tfpkg.tf._graph import Graph
 from tfpkg.tf._loading.programs import Program
 from tfpkg.tf._messages import node_defs
-from tfpkg.tf._running.configs import Config
 from tfpkg.tf._session import Session
 
 _MAIN_SIGNATURE = "__saved_model_init_op"
@@ -57,9 +56,9 @@ class Startup:
         """Every node that `open` feeds or runs."""
         return [*map(node_defs.node_of, self._feeds), *self._restore, *self._main, *self._extras]
 
-    def open(self, graph: Graph, config: Config) -> Session:
+    def open(self, graph: Graph, **options: Any) -> Session:
         """A new session, with its variables restored and its tables filled."""
-        session = Session._with_config(graph, config)
+        session = Session(graph, **options)
         try:
             self.run(session)
         except BaseException:

@@ -10,16 +10,14 @@ from tfpkg.tf._loading.programs import Program
 _WITH_LAYOUT = ("Conv", "Depth", "MaxPool", "AvgPool", "SpaceToDepth")
 
 
-def repair(program: Program) -> bool:
+def repair(program: Program) -> None:
     """Put the channels last, make cuDNN's recurrent ops loops, and take fused pads apart."""
-    if program.on_cluster or not any(map(_is_unfit, registry.nodes(program.graph_def))):
-        return False
-    from tfpkg.tf._rewriting import bodies, channels_first, cudnn, fused_pads
+    if not program.on_cluster and any(map(_is_unfit, registry.nodes(program.graph_def))):
+        from tfpkg.tf._rewriting import bodies, channels_first, cudnn, fused_pads
 
-    bodies.apply(
-        program.graph_def, channels_first.RULES | cudnn.RULES | fused_pads.RULES, _is_unfit
-    )
-    return True
+        rules = channels_first.RULES | cudnn.RULES | fused_pads.RULES
+        bodies.apply(program.graph_def, rules, _is_unfit)
+        program.serialized = None
 
 
 def _is_unfit(node: Any) -> bool:
