@@ -26,6 +26,7 @@ ops.depthwise_conv(cube, cube[:2, :2, :3], 2, "same"), ops.max_pool(cube, 2, 1, 
 ops.depthwise_conv(cube, cube[:2, :2, :3], 2, "same", None, 2), ops.average_pool(cube[0], 2), ops.depth_to_space(ops.tile(cube, 4), 2)
 ops.image.resize(cube, (4, 9), pad_to_aspect_ratio=True, fill_value=2), ops.image.rgb_to_grayscale(cube), ops.adaptive_average_pool(cube, (2, 3))
 *ops.stft(ops.reshape(cube, (2, -1)), 6, 4, 8), *ops.rfft(x, 6), ops.extract_sequences(x, 2, 2)
+ops.mean(ops.cast(ops.abs(cube) * 1e4, "float16")), ops.moments(ops.cast(x * 1e4, "float16"), [0])[1]
 keras.random.normal((2, 3), seed=1), keras.random.uniform((3,), 2, 5, seed=2), keras.random.randint((3,), 0, 9, seed=3)
 """  # noqa: E501
 LINES = EXPRESSIONS.strip().splitlines()

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
@@ -65,8 +63,6 @@ class Graph(Partial):
         self.finalized = self.building_function = False
         self._nodes: dict[str, Operation] = {}
         self._collections: dict[str, list[Any]] = {}
-        self._scopes: set[str] = set()
-        self._counts: dict[str, Iterator[int]] = defaultdict(itertools.count)
         self._constants: dict[tuple[int, str], tuple[Any, tfpkg.tf.Output]] = {}
         self._native = tfpkg.tf.Graph() if _native is None else _native
         self._ops = tfpkg.tf.Ops(self._native)
@@ -134,11 +130,7 @@ class Graph(Partial):
     def _claim(self, name: str) -> str:
         """`name` within the name scope, with a number after it if it is taken."""
         scopes = (prefix for graph, prefix in reversed(defaults.scopes) if graph is self)
-        name = next(scopes, "") + name
-        candidates = (f"{name}_{count}" if count else name for count in self._counts[name])
-        free = next(c for c in candidates if c not in self._scopes and c not in self._native)
-        self._scopes.add(free)
-        return free
+        return self._native._unique_name(next(scopes, "") + name)
 
     def _require_growable(self) -> None:
         if self.finalized:

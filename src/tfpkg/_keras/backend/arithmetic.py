@@ -39,6 +39,8 @@ def _reduce(op: str, x: Any, axis: Any = None, keepdims: bool = False, **more: A
     (x,) = promoted(convert_to_tensor(x, more.get("dtype")), least=least)
     if least is int and x.dtype.is_integer and x.dtype.size < 4:
         x = cast(x, "int32")
+    elif least is float and x.dtype.size < 4:  # The sum would overflow.
+        return cast(_reduce(op, cast(x, "float32"), axis, keepdims), x.dtype)
     name = {"max": "any", "min": "all"}[op] if x.dtype.is_bool else op
     y, initial = getattr(maths, f"reduce_{name}")(x, axis, keepdims), more.get("initial")
     return y if initial is None else run(f"{op}imum", *promoted(y, initial))

@@ -34,14 +34,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: _Function, init_val: Any) -> Any
     return while_loop(lambda i, _: i < upper, lambda i, x: (i + 1, body_fun(i, x)), start)[1]
 
 
-def scan(
-    f: _Function,
-    init: Any,
-    xs: Any = None,
-    length: Any = None,
-    reverse: bool = False,
-    unroll: Any = 1,
-) -> Any:
+def scan(f: _Function, init: Any, xs: Any, length: Any, reverse: bool, unroll: Any) -> Any:
     def ordered(structure: Any) -> Any:
         return each(lambda x: arrays.reverse(x, [0]) if reverse else x, structure)
 
@@ -87,7 +80,7 @@ def _scan_in(graph: graphs.Graph, f: _Function, init: Any, xs: Any, count: Any) 
 
 
 def map(f: _Function, xs: Any) -> Any:
-    return scan(lambda _, x: ((), f(x)), (), xs)[1]
+    return scan(lambda _, x: ((), f(x)), (), xs, length=None, reverse=False, unroll=False)[1]
 
 
 vectorized_map = map
@@ -128,7 +121,7 @@ def rnn(
     steps = each(swapped, (inputs, None if mask is None else core.cast(mask, "bool")))
     if go_backwards:
         steps = each(lambda x: arrays.reverse(x, [0]), steps)
-    (states, last), outputs = scan(step, (states, blank), steps, unroll=bool(unroll))
+    (states, last), outputs = scan(step, (states, blank), steps, None, False, bool(unroll))
     return last, each(swapped, outputs) if return_all_outputs else last, states
 
 

@@ -84,21 +84,17 @@ def multi_hot(
 
 @_of_floats
 def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> Any:
-    wide = cast(x, "float32") if x.dtype.size < 4 else x
-    mean = maths.reduce_mean(wide, axes, True)
-    variance = maths.reduce_mean(run("squared_difference", wide, mean), axes, keepdims)
-    return cast(mean if keepdims else arrays.squeeze(mean, axes), x.dtype), cast(variance, x.dtype)
+    if x.dtype.size < 4:  # The sums would overflow.
+        wide = moments(cast(x, "float32"), axes, keepdims)
+        return tuple(arrays.saturate_cast(each, x.dtype) for each in wide)
+    mean = maths.reduce_mean(x, axes, True)
+    variance = maths.reduce_mean(run("squared_difference", x, mean), axes, keepdims)
+    return mean if keepdims else arrays.squeeze(mean, axes), variance
 
 
 @_of_floats
 def batch_normalization(
-    x: Any,
-    mean: Any,
-    variance: Any,
-    axis: int,
-    offset: Any = None,
-    scale: Any = None,
-    epsilon: float = 1e-3,
+    x: Any, mean: Any, variance: Any, axis: int, offset: Any, scale: Any, epsilon: float
 ) -> Any:
     factor = rsqrt(cast(variance, x.dtype) + epsilon) * (1 if scale is None else scale)
     shift = -factor * mean + (0 if offset is None else offset)
@@ -107,16 +103,9 @@ def batch_normalization(
 
 
 def dot_product_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    bias: Any = None,
-    mask: Any = None,
-    scale: Any = None,
-    is_causal: bool = False,
-    flash_attention: Any = None,
-    attn_logits_soft_cap: Any = None,
+    query: Any, key: Any, value: Any, bias: Any, mask: Any, scale: Any, is_causal: bool, **_: Any
 ) -> Any:
+    """The other settings are for a GPU or a TPU."""
     query, key, value = arithmetic.promoted(query, key, value)
     if (groups := query.shape[2] // key.shape[2]) > 1:
         key, value = (shaping.repeat(each, groups, 2) for each in (key, value))
@@ -145,12 +134,7 @@ def rfft(x: Any, fft_length: int | None = None) -> Any:
 
 
 def stft(
-    x: Any,
-    sequence_length: int,
-    sequence_stride: int,
-    fft_length: int,
-    window: Any = "hann",
-    center: bool = True,
+    x: Any, sequence_length: int, sequence_stride: int, fft_length: int, window: Any, center: bool
 ) -> Any:
     x = convert_to_tensor(x)
     if center:

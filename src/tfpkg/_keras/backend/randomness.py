@@ -32,7 +32,9 @@ def _draw(op: str, shape: Any, dtype: Any, seed: Any) -> Any:
     return run(f"stateless_{op}", shape, _seed(seed), dtype=dtype)
 
 
-def _bell(op: str, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, *, dtype: Any, seed: Any) -> Any:
+def _bell(
+    op: str, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None
+) -> Any:
     return _draw(op, shape, dtype, seed) * cast(stddev, dtype) + cast(mean, dtype)
 
 

@@ -37,8 +37,20 @@ def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
     return full(core.shape(x), fill_value, dtype or convert_to_tensor(x).dtype)
 
 
-zeros, ones = partial(full, fill_value=0), partial(full, fill_value=1)
-zeros_like, ones_like = partial(full_like, fill_value=0), partial(full_like, fill_value=1)
+def zeros(shape: Any, dtype: Any = None) -> Any:
+    return full(shape, 0, dtype)
+
+
+def ones(shape: Any, dtype: Any = None) -> Any:
+    return full(shape, 1, dtype)
+
+
+def zeros_like(x: Any, dtype: Any = None) -> Any:
+    return full_like(x, 0, dtype)
+
+
+def ones_like(x: Any, dtype: Any = None) -> Any:
+    return full_like(x, 1, dtype)
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:

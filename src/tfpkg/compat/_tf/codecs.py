@@ -5,19 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from tfpkg._tensors import arrays, direct
-from tfpkg._tensors.dtypes import as_dtype
-from tfpkg._tensors.execution import named, run
+from tfpkg._tensors.execution import named, one_op, run
 from tfpkg._tensors.missing import explain
 from tfpkg._tensors.tensors import convert
 from tfpkg.errors import UnimplementedError
 
-join = named(lambda inputs, separator="": direct.string_join(inputs, separator))
-to_number = named(lambda input, out_type="float32": direct.string_to_number(input, out_type))
-decode_raw = named(
-    lambda input_bytes, out_type, little_endian=True: direct.decode_raw(
-        input_bytes, out_type, little_endian
-    )
-)
+join = one_op("string_join", "inputs", separator="")
+to_number = one_op("string_to_number", "input", out_type="float32")
+decode_raw = one_op("decode_raw", "input_bytes out_type", little_endian=True)
 
 
 @named
@@ -29,7 +24,7 @@ def decode_image(
     expand_animations: bool = True,
 ) -> Any:
     """The pixels of a file of any format that libtensorflow reads."""
-    image = direct.decode_image(contents, channels, as_dtype(dtype), expand_animations)
+    image = direct.decode_image(contents, channels, dtype, expand_animations)
     if not expand_animations:
         image.set_shape([None, None, channels or None])
     return image

@@ -10,7 +10,7 @@ from typing import Any
 import tfpkg.tf
 from tfpkg._tensors import arrays, images, maths, slicing
 from tfpkg._tensors.execution import named, run
-from tfpkg._tensors.tensors import EagerTensor, alike, convert
+from tfpkg._tensors.tensors import EagerTensor, alike
 from tfpkg.compat._tf import gfile
 from tfpkg.errors import InvalidArgumentError
 
@@ -48,7 +48,7 @@ def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
 def _resize_op(op: str) -> Callable[..., Any]:
     @named
     def resize_batch(images: Any, size: Any, align_corners: bool = False, **attrs: Any) -> Any:
-        return run(op, images, convert(size, "int32"), align_corners=align_corners, **attrs)
+        return run(op, images, size, align_corners=align_corners, **attrs)
 
     return resize_batch
 
@@ -87,7 +87,7 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     """As TensorFlow 2's, but a condition of one axis picks whole rows."""
     if x is None and y is None:
         return slicing.where(condition)
-    return run("select", condition, *alike(x, y))
+    return run("select", condition, x, y)
 
 
 @named
