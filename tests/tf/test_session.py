@@ -154,7 +154,7 @@ void flush(void *queue) {
 def test_a_session_outlives_the_threads_that_a_timeout_left_in_its_queue(compile_library):
     code = """
         import sys, time, tfpkg
-        from tfpkg.tf._running import deletion
+        from tfpkg.tf._running import native_session
 
         with tfpkg.Session(tfpkg.Graph.load(sys.argv[1])) as session:
             try:
@@ -162,10 +162,10 @@ def test_a_session_outlives_the_threads_that_a_timeout_left_in_its_queue(compile
             except tfpkg.errors.DeadlineExceededError:
                 print("timed out", end=" ", flush=True)
         time.sleep(0.7)
-        print(len(deletion._waiting), end=" ")
-        time.monotonic = lambda now=time.monotonic: now() + deletion.GRACE_SECONDS
+        print(len(native_session._waiting), end=" ")
+        time.monotonic = lambda now=time.monotonic: now() + native_session.GRACE_SECONDS
         tfpkg.Session(tfpkg.Graph()).close()
-        print(len(deletion._waiting))
+        print(len(native_session._waiting))
     """
     slow = compile_library("slow.so", SLOW_QUEUE, "-ldl")
     # A sanitizer's runtime must stay first.

@@ -65,7 +65,8 @@ class Graph(GraphView):
         program.on_cluster = True  # A session of this graph may be on any server.
         with graph_defs.expecting_damage(found.name):
             leftovers.repair(program)
-        if unknown := [key for key in input_map or () if split_name(key)[0] not in program.nodes()]:
+        nodes = program.nodes() if input_map else {}
+        if unknown := [key for key in input_map or () if split_name(key)[0] not in nodes]:
             raise NotFoundError(f"input_map names {unknown[0]!r}, which {found.name} does not have")
         self._import(program.graph_def, found.name, program.serialized, scope, input_map)
 

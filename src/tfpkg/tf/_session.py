@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from tfpkg._native import protos
 from tfpkg._native.bindings import tensorflow
-from tfpkg._native.handle import Handle
+from tfpkg._util import walks
 from tfpkg._util.closing import Closing
+from tfpkg.errors import InvalidArgumentError
 from tfpkg.tf._capi import calls
 from tfpkg.tf._graph import Graph
 from tfpkg.tf._messages import attr_values
 from tfpkg.tf._operation import Operation, Output
-from tfpkg.tf._running import configs, forking, structure
-from tfpkg.tf._running.deletion import Deleter
+from tfpkg.tf._running import configs, native_session
 from tfpkg.tf._running.session_run import SessionRun
+
+_SINGLE_FETCH = (str, Output, Operation)
 
 
 class Device(NamedTuple):
@@ -56,42 +56,26 @@ class Session(Closing):
     ) -> None:
         if not isinstance(graph, Graph):
             raise calls.wrong_type("a session's graph", "a Graph", graph)
-        settings = configs.Config(
-            inter_op_threads=inter_op_threads,
-            intra_op_threads=intra_op_threads,
-            soft_placement=soft_placement,
-            gpu_memory_growth=gpu_memory_growth,
-            config=config,
-            target=target,
-        )
-        self._open(graph, settings)
-
-    @classmethod
-    def _with_config(cls, graph: Graph, config: configs.Config) -> Self:
-        session = cls.__new__(cls)
-        session._open(graph, config)
-        return session
-
-    def _open(self, graph: Graph, config: configs.Config) -> None:
-        options = config.native()
-        self._graph = graph
-        self._inline_below = config.inline_below
-        self._deleter = Deleter(config.deleter())
-        self._runs: dict[tuple[Any, ...], SessionRun] = {}
-        with graph._handle as pointer:
-            graph._handle._fork_error = forking.ADVICE  # Every run takes the graph's lock.
-            self._handle = Handle(
-                calls.call(tensorflow().TF_NewSession, pointer, options),
-                self._deleter,
-                "the session",
-                parent=graph._handle,
-                fork_error=forking.ADVICE,
+        server = calls.c_string(target, "target")
+        if target and "://" not in target:
+            raise InvalidArgumentError(
+                f"target is an address like grpc://host:2222, not {target!r}"
             )
+        proto = configs.parse("ConfigProto", config, "config")
+        if soft_placement is not None or config is None:
+            proto.allow_soft_placement = soft_placement is None or bool(soft_placement)
+        if gpu_memory_growth is not None:
+            proto.gpu_options.allow_growth = bool(gpu_memory_growth)
+        self._inline_below = configs.choose_threads(
+            proto, inter_op_threads, intra_op_threads, remote=bool(target)
+        )
+        self._runs: dict[tuple[Any, ...], SessionRun] = {}
+        self._handle = native_session.NativeSession(graph, proto, server)
 
     @property
     def graph(self) -> Graph:
         """The graph that the session runs."""
-        return self._graph
+        return self._handle.graph
 
     def run(
         self,
@@ -113,18 +97,15 @@ class Session(Closing):
         values, and a StepStats message that times each op. `options` is a RunOptions message,
         serialized or not.
         """
-        feeds, values = ((), []) if feed_dict is None else structure.flatten_feeds(feed_dict)
+        feeds, values = flatten_feeds({} if feed_dict is None else feed_dict)
         run = self._prepared(fetches, feeds, targets)
         values = run.checked(values)
         if timeout is None and options is None and not step_stats:
             arrays = run(*values)
         else:
-            serialized = configs.run_options(options, timeout, step_stats, run.always_inline)
-            arrays, metadata = run.run_with(values, serialized)
-        result = structure.pack(fetches, run.spread(arrays, values))
-        if step_stats:
-            return result, protos.message("tensorflow.RunMetadata").FromString(metadata).step_stats
-        return result
+            arrays, stats = run.run_with(values, options, timeout, trace=step_stats)
+        result = _pack(fetches, run.spread(arrays, values))
+        return (result, stats) if step_stats else result
 
     def make_callable(
         self,
@@ -140,18 +121,18 @@ class Session(Closing):
         """
         feeds = tuple(attr_values.items(feed_list, "feed_list", "a list of outputs or names"))
         run = self._prepared(fetches, feeds, targets)
-        if not run.has_gaps and structure.is_leaf(fetches):
+        if not run.has_gaps and isinstance(fetches, _SINGLE_FETCH):
             return lambda *values: run(*values)[0]
-        if not run.has_gaps and type(fetches) is list and all(map(structure.is_leaf, fetches)):
+        if not run.has_gaps and type(fetches) is list and fetches == _flatten(fetches):
             return run
-        layout = structure.pack(fetches, structure.flatten(fetches))  # The caller may change them.
-        return lambda *values: structure.pack(layout, run.spread(run(*values), values))
+        layout = _pack(fetches, iter(_flatten(fetches)))  # The caller may change them.
+        return lambda *values: _pack(layout, run.spread(run(*values), values))
 
     def list_devices(self) -> list[Device]:
         """The devices that ops can be placed on."""
         api = tensorflow()
         with self._handle as session:
-            found = calls.list_devices(session)
+            found = native_session.list_devices(session)
         return [
             Device(
                 calls.text(calls.call(api.TF_DeviceListName, found, index)),
@@ -172,27 +153,38 @@ class Session(Closing):
 
     def _prepared(self, fetches: Any, feeds: tuple[Any, ...], targets: Any) -> SessionRun:
         if type(targets) is not tuple:
-            listed = [targets] if structure.is_leaf(targets) else targets
+            listed = [targets] if isinstance(targets, _SINGLE_FETCH) else targets
             targets = tuple(attr_values.items(listed, "targets", "a list"))
-        key = (tuple(structure.flatten(fetches)), feeds, targets)
+        key = (tuple(_flatten(fetches)), feeds, targets)
         try:
             return self._runs[key]
-        except (KeyError, TypeError):  # `_resolve` will refuse an unhashable value by name.
+        except (KeyError, TypeError):  # `SessionRun` will refuse an unhashable value by name.
             pass
         with self._handle:
-            run = self._runs[key] = self._resolve(*key)
+            run = self._runs[key] = SessionRun(self._handle, self._inline_below, *key)
         return run
 
-    def _resolve(self, fetches: Any, feeds: Any, targets: Any) -> SessionRun:
-        graph = self._graph
-        return SessionRun(
-            self._handle,
-            [graph._as_element(fetch, "the fetch") for fetch in fetches],
-            [graph._as_output(feed, "the feed") for feed in feeds],
-            [graph._as_operation(target, "the target") for target in targets],
-            inline_below=self._inline_below
-            if configs.POOLED_OPS.isdisjoint(graph._op_types)
-            else 0,
-            on_failure=partial(self._deleter.note_failure, graph._op_types),
-            effects=graph._effects,
-        )
+
+def flatten_feeds(feed_dict: Any) -> tuple[tuple[Any, ...], list[Any]]:
+    """The keys and values of a feed dictionary, in which a tuple of keys has a tuple of values."""
+    if not isinstance(feed_dict, dict | Mapping):
+        raise calls.wrong_type("feed_dict", "a mapping from outputs or names to values", feed_dict)
+    keys, values, pairs = [], [], [*feed_dict.items()]
+    for key, value in pairs:  # The list grows.
+        if not isinstance(key, tuple):
+            keys.append(key)
+            values.append(value)
+        elif isinstance(value, list | tuple) and len(value) == len(key):
+            pairs += zip(key, value, strict=True)
+        else:
+            raise InvalidArgumentError(f"the feed {key} takes a tuple of {len(key)} values")
+    return tuple(keys), values
+
+
+def _flatten(fetches: Any) -> list[Any]:
+    is_single = isinstance(fetches, _SINGLE_FETCH)
+    return [fetches] if is_single else [fetch for _, fetch in walks.leaves(fetches)]
+
+
+def _pack(fetches: Any, values: Iterator[Any]) -> Any:
+    return walks.map_leaves(lambda _: next(values), fetches)

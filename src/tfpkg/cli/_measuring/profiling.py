@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tfpkg import sources
-from tfpkg._native import bindings, protos
+from tfpkg._native import bindings
 from tfpkg._native.arrays import Array
 from tfpkg._native.extension import ffi, lib
 from tfpkg._opening import finding
@@ -22,7 +22,6 @@ from tfpkg.errors import ResourceExhaustedError, UnimplementedError
 from tfpkg.lite._format.schema import Schema
 from tfpkg.lite._format.subgraphs import subgraphs
 from tfpkg.model import Model, start_backend
-from tfpkg.tf._running import configs
 
 BUILT_IN, XNNPACK, TENSORFLOW = "built-in", "xnnpack", "tensorflow"
 
@@ -150,9 +149,8 @@ class _TracingBackend(SessionBackend):
     def _traced(self, run: Run, *arrays: Array) -> list[Array]:
         # Not through `Session.run`, which checks shapes that a model's call leaves to the ops.
         prepared = self.session._prepared(run.fetches, run.feeds, run.targets)
-        options = configs.run_options(None, None, trace=True, inline=prepared.always_inline)
-        results, metadata = prepared.run_with(arrays, options)
-        self.traces.append(protos.message("tensorflow.RunMetadata").FromString(metadata).step_stats)
+        results, stats = prepared.run_with(arrays, None, None, trace=True)
+        self.traces.append(stats)
         return [array for array in prepared.spread(results, arrays) if array is not None]
 
 

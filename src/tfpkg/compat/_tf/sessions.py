@@ -14,6 +14,7 @@ from tfpkg._tensors.config import for_session
 from tfpkg._tensors.graphs import Graph, SymbolicTensor
 from tfpkg._tensors.missing import Partial, explain
 from tfpkg.errors import InvalidArgumentError, UnimplementedError
+from tfpkg.tf._session import flatten_feeds
 
 
 class Session(Partial):
@@ -39,9 +40,7 @@ class Session(Partial):
         """Compute `fetches`. As in TensorFlow, a feed is cast to its type, whatever that loses."""
         if run_metadata is not None:
             raise UnimplementedError(explain("Session.run(run_metadata=)"))
-        feeds: dict[Any, Any] = {}
-        for key, value in (feed_dict or {}).items():
-            self._add_feed(feeds, key, value)
+        feeds = dict(map(self._feed, *flatten_feeds(feed_dict or {})))
         element = self.graph.as_graph_element
         wanted = nest.map_structure(lambda fetch: element(fetch)._native, fetches)
         results = self._native.run(wanted, feeds, options=options)
@@ -67,17 +66,11 @@ class Session(Partial):
         self._blocks.close()
         self.close()
 
-    def _add_feed(self, feeds: dict[Any, Any], key: Any, value: Any) -> None:
-        if isinstance(key, tuple):
-            if len(key) != len(value):
-                raise InvalidArgumentError(f"the feed {key} takes {len(key)} values")
-            for pair in zip(key, value, strict=True):
-                self._add_feed(feeds, *pair)
-            return
+    def _feed(self, key: Any, value: Any) -> tuple[tfpkg.tf.Output, Any]:
         if not isinstance(tensor := self.graph.as_graph_element(key), SymbolicTensor):
             raise InvalidArgumentError(f"{tensor.name!r} is an operation; feed '{tensor.name}:0'")
         try:
-            feeds[tensor._native] = np.asarray(value, tensor.dtype.as_numpy_dtype)
+            return tensor._native, np.asarray(value, tensor.dtype.as_numpy_dtype)
         except (TypeError, ValueError, OverflowError) as error:
             raise InvalidArgumentError(f"cannot feed {tensor.name!r}: {error}") from None
 

@@ -70,30 +70,6 @@ class BufferView:
         self.pointer = ffi.new("TF_Buffer *", (start, self._data.size))
 
 
-def session_options(config: Any, target: bytes) -> Any:
-    """`TF_SessionOptions` that free themselves, from a ConfigProto."""
-    api, data = tensorflow(), config.SerializeToString()
-    options = ffi.gc(api.TF_NewSessionOptions(), api.TF_DeleteSessionOptions)
-    api.TF_SetTarget(options, target)
-    call(api.TF_SetConfig, options, data, len(data))
-    return options
-
-
-def list_devices(session: Any) -> Any:
-    """A session's `TF_DeviceList`, which frees itself."""
-    api, status = tensorflow(), new_status()
-    devices = ffi.gc(api.TF_SessionListDevices(session, status), api.TF_DeleteDeviceList)
-    check(status)
-    return devices
-
-
-def delete_session(session: Any) -> None:
-    """Close and free a session. A failure to close leaves nothing for the caller to do."""
-    api, status = tensorflow(), new_status()
-    api.TF_CloseSession(session, status)
-    api.TF_DeleteSession(session, status)
-
-
 def address(pointer: Any) -> int:
     """A pointer as an integer, which is what the C helpers take."""
     return int(ffi.cast("uintptr_t", pointer))

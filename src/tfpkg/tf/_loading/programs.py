@@ -35,8 +35,7 @@ class Program:
         """A GraphDef's own bytes, which serve for the import. Whatever edits it drops them."""
         if found.format == "graph":
             meta_graph = protos.message("tensorflow.MetaGraphDef")()
-            self.serialized = graph_defs.binary(found)
-            graph_defs.parse_graph(self.serialized, found.name, meta_graph.graph_def)
+            self.serialized = graph_defs.read(found, meta_graph.graph_def)
         elif found.format == "saved_model":
             meta_graph = _tagged_graph(found, tags)
         else:

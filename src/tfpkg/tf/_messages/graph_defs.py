@@ -36,14 +36,18 @@ def is_text(data: memoryview) -> bool:
     return not _CONTROL_CHARACTER.search(data[:_HEAD_BYTES])
 
 
-def binary(found: FoundModel) -> memoryview:
-    """A GraphDef in binary form."""
+def read(found: FoundModel, graph_def: Any) -> memoryview | None:
+    """Fill an empty GraphDef from a file, and return the file's bytes unless they are text."""
     data, name = found.data, found.name
     if data.nbytes > _MESSAGE_BYTES:
         raise ModelError(f"{name} is over 2 GiB, which no GraphDef can be; export a SavedModel")
-    if is_text(data):
-        data = memoryview(parse("GraphDef", data, name, text=True).SerializeToString())
-    return data
+    parse("GraphDef", data, name, text=(text := is_text(data)), into=graph_def)
+    if not graph_def.node and not graph_def.HasField("versions"):  # Most other messages parse so.
+        raise ModelError(
+            f"{name} holds no operations, so it is not a GraphDef; tfpkg.load() tells a model's "
+            "format by its content"
+        )
+    return None if text else data
 
 
 def parse(
@@ -90,17 +94,6 @@ def constant_fault(attrs: Mapping[str, Any]) -> str | None:
             declared, actual = datatypes.name_of(declared), datatypes.name_of(actual)
             return f"the dtype {declared} but a value of {actual}"
     return None
-
-
-def parse_graph(data: memoryview, name: str, into: Any = None) -> Any:
-    """Parse what may be no GraphDef at all: most messages parse as a GraphDef with no nodes."""
-    graph_def = parse("GraphDef", data, name, into=into)
-    if not graph_def.node and not graph_def.HasField("versions"):
-        raise ModelError(
-            f"{name} holds no operations, so it is not a GraphDef; tfpkg.load() tells a model's "
-            "format by its content"
-        )
-    return graph_def
 
 
 def outline(data: bytes) -> Any:

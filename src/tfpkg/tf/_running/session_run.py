@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from tfpkg import errors
-from tfpkg._native import arrays
+from tfpkg._native import arrays, protos
 from tfpkg._native.arrays import Array, DType
 from tfpkg._native.extension import ffi, helpers
-from tfpkg._native.handle import Handle
 from tfpkg._tensor_spec import fits
 from tfpkg.tf import _tensor
 from tfpkg.tf._analysis.side_effects import Effects
 from tfpkg.tf._capi import calls, datatypes, registry
 from tfpkg.tf._operation import Operation, Output
 from tfpkg.tf._running import configs
+from tfpkg.tf._running.native_session import NativeSession
 
 if TYPE_CHECKING:
 
@@ -44,16 +44,13 @@ class SessionRun(SessionCall):
     """
 
     def __init__(
-        self,
-        session: Handle,
-        fetches: Sequence[Output | Operation],
-        feeds: Sequence[Output],
-        targets: Sequence[Operation],
-        inline_below: float,
-        on_failure: Callable[[], None],
-        effects: Callable[[Sequence[str], Sequence[str]], Effects],
+        self, session: NativeSession, inline_below: float, fetches: Any, feeds: Any, targets: Any
     ) -> None:
-        self._on_failure = on_failure
+        self._session, graph = session, session.graph
+        fetches = [graph._as_element(fetch, "the fetch") for fetch in fetches]
+        feeds = [graph._as_output(feed, "the feed") for feed in feeds]
+        operations = [graph._as_operation(target, "the target") for target in targets]
+        operations += (fetch for fetch in fetches if isinstance(fetch, Operation))
         self._feeds = [(feed.name, _array_type(feed, "feed"), feed.shape) for feed in feeds]
         fed: dict[Output | Operation, int] = {feed: index for index, feed in enumerate(feeds)}
         if len(fed) < len(feeds):
@@ -66,10 +63,8 @@ class SessionRun(SessionCall):
         self._origins = [
             fed.get(fetch, _COMPUTED) if isinstance(fetch, Output) else None for fetch in fetches
         ]
-        self.always_inline = inline_below == math.inf
-        operations = [*targets, *(fetch for fetch in fetches if isinstance(fetch, Operation))]
-        ends = [output.name for output in computed] + [op.name for op in operations]
-        self._effects = partial(effects, ends, [feed.name for feed in feeds])
+        self._inline_below = inline_below if configs.POOLED_OPS.isdisjoint(graph._op_types) else 0
+        self._ends = [end.name for end in (*computed, *operations)]
         self._tables = (
             ffi.new("TF_Output[]", [feed._native for feed in feeds]),
             ffi.new("TF_Output[]", [output._native for output in computed]),
@@ -77,7 +72,7 @@ class SessionRun(SessionCall):
         )
         tables = ((calls.address(table), len(table)) for table in self._tables)
         self._inline_options = calls.BufferView(_inline_options())
-        inline = (calls.address(self._inline_options.pointer), inline_below)
+        inline = (calls.address(self._inline_options.pointer), self._inline_below)
         with session as pointer:
             self._bind(session, datatypes.DTYPES, calls.address(pointer), *tables, *inline)
 
@@ -95,11 +90,15 @@ class SessionRun(SessionCall):
             checked.append(array)
         return checked
 
-    def run_with(self, values: Sequence[Any], options: bytes) -> tuple[list[Array], bytes]:
-        """A call with serialized RunOptions, which also returns serialized RunMetadata."""
-        view, metadata = calls.BufferView(options), calls.new_buffer()
-        results = self._run(tuple(values), calls.address(view.pointer), calls.address(metadata))
-        return results, calls.contents(metadata)
+    def run_with(
+        self, values: Sequence[Any], options: object, timeout: float | None, *, trace: bool
+    ) -> tuple[list[Array], Any]:
+        """A call with the options of `Session.run`, which also returns a StepStats message."""
+        serialized = configs.run_options(options, timeout, trace, self._inline_below == math.inf)
+        view, buffer = calls.BufferView(serialized), calls.new_buffer()
+        results = self._run(tuple(values), calls.address(view.pointer), calls.address(buffer))
+        metadata = protos.message("tensorflow.RunMetadata").FromString(calls.contents(buffer))
+        return results, metadata.step_stats
 
     def spread(self, results: list[Array], values: Sequence[Any]) -> Iterator[Array | None]:
         """A result for every fetch, given a call's results and the values that were fed."""
@@ -118,8 +117,9 @@ class SessionRun(SessionCall):
 
     def _may_lend(self) -> bool:
         """A variable or a queue would hold on to the very memory that it is fed."""
+        feeds = [name for name, _, _ in self._feeds]
         try:
-            return self._effects() == Effects()
+            return self._session.graph._effects(self._ends, feeds) == Effects()
         except errors.StatusError:  # The graph is too large to serialize.
             return False
 
@@ -131,7 +131,7 @@ class SessionRun(SessionCall):
         )
 
     def _fail(self, code: int, message: bytes) -> NoReturn:
-        self._on_failure()
+        self._session.note_failure()
         error = calls.error_of(code, message.decode(errors="backslashreplace"))
         if ops := _UNREGISTERED.findall(str(error)):  # A function's body is read at its first run.
             raise registry.unsupported("the graph", sorted(set(ops))) from error
