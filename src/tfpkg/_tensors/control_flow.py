@@ -25,10 +25,10 @@ def tensors_in(structure: Any) -> list[Any]:
 
 def refilled(structure: Any, values: Sequence[Any]) -> Any:
     """The inverse of `tensors_in`."""
-    leaves, rest = nest.flatten(structure), iter(values)
-    if (needed := sum(x is not None for x in leaves)) != len(values):
+    if (needed := sum(x is not None for _, x in walks.leaves(structure))) != len(values):
         raise InvalidArgumentError(f"the structure holds {needed} values, not {len(values)}")
-    return nest.map_structure(lambda x: x if x is None else next(rest), structure)
+    rest = iter(values)
+    return walks.map_leaves(lambda x: x if x is None else next(rest), structure, sort=True)
 
 
 def each(function: Function, first: Any, *others: Any) -> Any:

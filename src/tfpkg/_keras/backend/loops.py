@@ -121,7 +121,8 @@ def rnn(
     steps = each(swapped, (inputs, None if mask is None else core.cast(mask, "bool")))
     if go_backwards:
         steps = each(lambda x: arrays.reverse(x, [0]), steps)
-    (states, last), outputs = scan(step, (states, blank), steps, None, False, bool(unroll))
+    start = states, blank
+    (states, last), outputs = scan(step, start, steps, None, reverse=False, unroll=bool(unroll))
     return last, each(swapped, outputs) if return_all_outputs else last, states
 
 
