@@ -209,7 +209,7 @@ def test_auto_takes_lite_once_for_any_threads(tripling, forbid_converting):
         (lambda ops, x: ops.matrix_determinant(x), "FlexMatrixDeterminant would need"),
         (
             lambda ops, x: ops.conv3d_backprop_input_v2(
-                [1, 3, 3, 3, 1], np.ones((2, 2, 2, 1, 2), "f"), x, strides=[1] * 5, padding="VALID"
+                [1, 3, 4, 3, 1], np.ones((2, 2, 2, 1, 2), "f"), x, [1, 1, 2, 1, 1], "VALID"
             ),
             "CONV_3D_TRANSPOSE is slow",
         ),

@@ -80,6 +80,12 @@ for padding, (stride, rate) in itertools.product(
     attrs = {"padding": padding, "strides": [1, stride, 1, stride, 1]}
     volumes = [normal(n, 5, 4, 6, 2) for n in (2, 1, 0)]
     weights = normal(3, 2, 2, 2, 3)
+    patches = {"padding": padding, "strides": strides, "rates": [1, rate, rate, 1]}
+    case(
+        f"ExtractImagePatches {name}",
+        {**patches, "ksizes": [1, 3, 2, 1]},
+        *pictures(3, sizes=sizes),
+    )
     case(f"Conv3D {name}", attrs, *[(x, weights) for x in volumes])
     for op in ("MaxPool3D", "AvgPool3D"):
         case(f"{op} {name}", {**attrs, "ksize": [1, 3, 2, 2, 1]}, *volumes)

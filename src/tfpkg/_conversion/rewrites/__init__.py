@@ -16,6 +16,8 @@ from tfpkg._conversion.rewrites import (  # noqa: F401
     exact_indices,
     exact_maths,
     exact_types,
+    fast_copies,
+    fast_frames,
     fast_kernels,
     kept_ops,
 )

@@ -18,22 +18,6 @@ def _assert(g: Site, condition: Value, *data: Value) -> Replacement:
     return [g.require(condition, condition, message.decode(errors="replace") or g.operation.name)]
 
 
-@FIRST.add("MaxPool3D", "AvgPool3D")
-def _pool3d(g: Site, x: Value) -> Replacement:
-    """Pools each plane, and then across the planes. Windows are boxes, so that is the same."""
-    sizes, strides = g["ksize"], g["strides"]
-    if g["data_format"] != b"NDHWC" or {*sizes[::4], *strides[::4]} != {1}:
-        return None
-    pool = g.max_pool if g.op == "MaxPool3D" else g.avg_pool
-    batch, depth, height, width, channels = sizes_of(g, x, 5)
-    x = reshaped(g, x, batch * depth, height, width, channels)
-    x = pool(x, ksize=[1, *sizes[2:]], strides=[1, *strides[2:]], padding=g["padding"])
-    _, height, width, _ = sizes_of(g, x, 4)
-    x = reshaped(g, x, batch, depth, height * width, channels)
-    x = pool(x, ksize=[*sizes[:2], 1, 1], strides=[*strides[:2], 1, 1], padding=g["padding"])
-    return reshaped(g, x, batch, sizes_of(g, x, 4)[1], height, width, channels)
-
-
 @FIRST.add("StridedSlice")
 def _new_axes(g: Site, x: Value, begin: Value, end: Value, strides: Value) -> Replacement:
     """The converter makes the new axes of `x[:, None]` by a reshape, so one size may be open."""
@@ -73,17 +57,3 @@ def _case(g: Site, *inputs: Value) -> Replacement:
 
     index, *results = choose(g, *inputs, among=range(len(branches)))
     return results or [index]
-
-
-def sizes_of(g: Site, x: Value, rank: int) -> list[Any]:
-    """The size of each axis, as a number where it is known."""
-    known = x.shape or [None] * rank
-    computed = g.unpack(g.shape(x), num=rank)
-    return [each if size is None else size for size, each in zip(known, computed, strict=True)]
-
-
-def reshaped(g: Site, x: Value, *sizes: Any) -> Value:
-    """XNNPACK takes a reshape only if its sizes are constants, of which one may be -1."""
-    numbers = [size if isinstance(size, int) else -1 for size in sizes]
-    result: Value = g.reshape(x, numbers if numbers.count(-1) < 2 else g.pack(list(sizes)))
-    return result

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
-from tfpkg._conversion.rewrites.built_in import reshaped, sizes_of
-from tfpkg._conversion.rewrites.rules import Replacement, Site, Value, rule
+import numpy as np
+
+from tfpkg._conversion.rewrites.axes import is_by_channel, is_plain, known, padded, trimmed
+from tfpkg._conversion.rewrites.fast_frames import by_frames, conv3d
+from tfpkg._conversion.rewrites.rules import FIRST, Replacement, Site, Value, rule
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 _MOST_TAPS = 25  # Of XNNPACK's depthwise kernels. Beyond that it is ten times slower.
@@ -19,9 +21,9 @@ def _depthwise(g: Site, x: Value, kernel: Value, dilations: Any = None) -> Any:
 
     A large kernel becomes a sum over its tiles, each on its own part of the input.
     """
-    if not _is_plain(g, kernel) or x.rank != 4:
+    if not is_plain(g, kernel) or x.rank != 4:
         return None
-    (rows, columns, depth, _), (_, *sizes, channels) = _known(kernel), _known(x)
+    (rows, columns, depth, _), channels = known(kernel), known(x)[3]
     if g.op == "Conv2D":
         if depth > 1 or channels < 2:
             return None
@@ -29,78 +31,57 @@ def _depthwise(g: Site, x: Value, kernel: Value, dilations: Any = None) -> Any:
     attrs = {"strides": g["strides"], "dilations": dilations or g["dilations"]}
     (_, *strides, _), (_, down, across, _) = attrs.values()
     reaches = (rows - 1) * down, (columns - 1) * across
-    pads = list(map(partial(_padding, g), sizes, reaches, strides))
-    if rows * columns <= _MOST_TAPS or None in pads:
+    if rows * columns <= _MOST_TAPS:
         return g.depthwise_conv2d_native(x, kernel, padding=g["padding"], **attrs)
-    x, width = g.pad(x, [(0, 0), *pads, (0, 0)]), min(columns, _MOST_TAPS)
+    x = padded(g, x, g["padding"], reaches, strides)
+    width = min(columns, _MOST_TAPS)
     height, parts = _MOST_TAPS // width, []
     for top, left in product(range(0, rows, height), range(0, columns, width)):
         below, right = max(rows - top - height, 0), max(columns - left - width, 0)
-        part = _trimmed(g, x, (0, 0), (top * down, below * down), (left * across, right * across))
-        tile = _trimmed(g, kernel, (top, below), (left, right))
+        part = trimmed(g, x, (0, 0), (top * down, below * down), (left * across, right * across))
+        tile = trimmed(g, kernel, (top, below), (left, right))
         parts.append(g.depthwise_conv2d_native(part, tile, padding="VALID", **attrs))
     return sum(parts[1:], parts[0])
 
 
-@rule("Conv3D")
-def _conv3d(g: Site, x: Value, kernel: Value) -> Replacement:
-    """Stacks the planes under the kernel as channels, and so convolves in two dimensions."""
-    if not _is_plain(g, kernel) or not x.shape or x.shape[-1] != _known(kernel)[3]:
-        return None
-    span, rows, columns, channels, filters = _known(kernel)
-    batch, depth, height, width, _ = sizes_of(g, x, 5)
-    stride = g["strides"][1]
-    if stride > 1 and not isinstance(depth, int):
-        return None
-    x = reshaped(g, x, batch, depth, height * width, channels)
-    x = g.pad(x, [(0, 0), _padding(g, _known(x)[1], span - 1, stride), (0, 0), (0, 0)])
-    planes = [
-        _trimmed(g, x, (0, 0), (first, span - 1 - first))
-        if stride == 1
-        else g.gather_v2(x, list(range(first, _known(x)[1] - span + 1 + first, stride)), 1)
-        for first in range(span)
-    ]
-    x = g.concat_v2(planes, 3) if span > 1 else planes[0]
-    depth = sizes_of(g, x, 4)[1]
-    y = g.conv2d(
-        reshaped(g, x, batch * depth, height, width, span * channels),
-        g.reshape(g.transpose(kernel, [1, 2, 0, 3, 4]), [rows, columns, -1, filters]),
-        strides=[1, *g["strides"][2:]],
-        padding=g["padding"],
-    )
-    return reshaped(g, y, batch, depth, *sizes_of(g, y, 4)[1:])
-
-
-@rule("Conv2DBackpropInput")
-def _transposed(g: Site, _: Value, kernel: Value, x: Value) -> Replacement:
-    """XNNPACK refuses a transposed convolution whose batch is open, and runs any other slowly.
+@rule("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+def _transposed(g: Site, _shape: Value, kernel: Value, x: Value) -> Replacement:
+    """XNNPACK runs a transposed convolution slowly, and only in 2D with a fixed batch.
 
     Each place within a stride gets an ordinary convolution, and their results are interleaved.
     """
-    shapes, strides = (x.shape, g.outputs[0].shape), g["strides"][1:3]
-    if not _is_plain(g, kernel) or not all(shape and all(shape[1:]) for shape in shapes):
+    shapes, strides = (x.shape, g.outputs[0].shape), g["strides"][1:-1]
+    if not is_plain(g, kernel) or not all(shape and all(shape[1:]) for shape in shapes):
         return None
-    (*spans, filters, channels), before, after = map(_known, (kernel, x, g.outputs[0]))
-    if after[3] != filters or strides[0] not in (1, strides[1]):
+    (*spans, filters, channels), before, after = map(known, (kernel, x, g.outputs[0]))
+    if after[-1] != filters or strides[-2] not in (1, strides[-1]) or max(g["dilations"]) > 1:
         return None
-    taps, kernel_pads, pads, offsets = [], [], [], []
+    taps, pads, offsets = list[int](), [], []
     for span, stride, size, wanted in zip(spans, strides, before[1:], after[1:], strict=False):
         cut = max((size - 1) * stride + span - wanted, 0) // 2 if g["padding"] == b"SAME" else 0
+        # The converter folds no op that doubles a constant, so each axis is padded on its own.
+        kernel = g.pad(kernel, [0, -span % stride] * np.eye(len(after), 1, -len(taps), int))
         taps.append(count := -(-span // stride))
-        kernel_pads.append((0, count * stride - span))
         pads.append((count - 1 - cut // stride, (cut + wanted - 1) // stride + 1 - size))
         offsets.append(cut % stride)
-    kernel = g.pad(kernel, [*kernel_pads, (0, 0), (0, 0)])
-    kernel = g.reshape(kernel, [taps[0], strides[0], taps[1], strides[1], filters, channels])
-    kernel = g.transpose(g.reverse_v2(g.reverse_v2(kernel, [0]), [2]), [0, 2, 5, 1, 3, 4])
-    x = g.pad(x, [(0, 0), *pads, (0, 0)])
-    y = g.conv2d(x, g.reshape(kernel, [*taps, channels, -1]), strides=[1] * 4, padding="VALID")
-    if strides[0] > 1:
-        y = g.depth_to_space(y, block_size=strides[0])
+    kernel = g.reshape(kernel, [*chain(*zip(taps, strides, strict=True)), filters, channels])
+    for axis in (tap_axes := range(0, last := 2 * len(taps), 2)):
+        kernel = g.reverse_v2(kernel, [axis])
+    kernel = g.transpose(kernel, [*tap_axes, last + 1, *range(1, last, 2), last])
+    kernel = g.reshape(kernel, [*taps, channels, -1])
+    x, ones = g.pad(x, [(0, 0), *pads, (0, 0)]), [1] * len(after)
+    if len(spans) == 2:
+        y = g.conv2d(x, kernel, strides=ones, padding="VALID")
     else:
-        y = g.reshape(y, [-1, _known(y)[1], _known(y)[2] * strides[1], filters])
-    cropped: Value = g.slice(y, [0, *offsets, 0], [-1, *after[1:]])
-    return y if _known(y)[1:] == after[1:] else cropped
+        y = by_frames(g, x, kernel, ones, ones, b"VALID")
+    _, *counts, depth = known(y)
+    if len(spans) == 3:
+        y = g.reshape(y, [-1, counts[1] * counts[2], strides[0], depth // strides[0]])
+        y = g.reshape(g.transpose(y, [0, 2, 1, 3]), [-1, *counts[1:], depth // strides[0]])
+    if strides[-2] > 1:
+        y = g.depth_to_space(y, block_size=strides[-2])
+    y = g.reshape(y, [-1, *np.multiply(counts, strides).tolist(), filters])
+    return y if known(y)[1:] == after[1:] else g.slice(y, [0, *offsets, 0], [-1, *after[1:]])
 
 
 @rule("BatchToSpaceND")
@@ -108,7 +89,7 @@ def _dilated(g: Site, y: Value, rates: Value, crops: Value) -> Replacement:
     """TensorFlow dilates by way of the batch, which the converter undoes only if that is fixed."""
     is_1d = y.producer.op == "Squeeze" and y.producer["squeeze_dims"] in ([-3], [1])
     conv = y.producer.inputs[0].producer if is_1d else y.producer
-    if conv.op not in _CONVOLUTIONS:
+    if conv.op not in (*_CONVOLUTIONS, "Conv3D"):
         return None
     source, kernel = conv.inputs[0].producer, conv.inputs[1]
     if is_1d:
@@ -116,19 +97,52 @@ def _dilated(g: Site, y: Value, rates: Value, crops: Value) -> Replacement:
             return None
         source = source.inputs[0].producer
     is_dense = conv["padding"] == b"VALID" and {*conv["strides"], *conv["dilations"]} == {1}
-    if source.op != "SpaceToBatchND" or not is_dense or not _is_plain(conv, kernel):
+    if source.op != "SpaceToBatchND" or not is_dense or not is_plain(conv, kernel):
         return None
     x, same_rates, paddings = source.inputs
     block, same, added, cut = (each.constant for each in (rates, same_rates, paddings, crops))
     if block is None or same is None or added is None or cut is None:
         return None
-    if block.tolist() != same.tolist() or len(block) != 2 - is_1d or (cut > added).any():
+    if block.tolist() != same.tolist() or (cut > added).any():
+        return None
+    if len(dilations := [1, *[1] * is_1d, *block.tolist(), 1]) != kernel.rank:
         return None
     x = g.pad(x, [(0, 0), *(added - cut).tolist(), (0, 0)])
     x = g.expand_dims(x, 1) if is_1d else x
-    dilations = [1, *[1] * is_1d, *block.tolist(), 1]
+    if conv.op == "Conv3D":
+        return conv3d(conv, x, kernel, dilations)
     y = _depthwise(conv, x, kernel, dilations) or conv.again(x, kernel, dilations=dilations)
     return g.squeeze(y, squeeze_dims=[1]) if is_1d else y
+
+
+@FIRST.add("Conv2D")
+def _skipping(g: Site, x: Value, kernel: Value) -> Replacement:
+    """Pointwise convolutions with strides, as in ResNet50, skip pixels that need no computing."""
+    strides, readers = g["strides"], [Site(each, g.ops) for each in x.consumers]
+    if max(strides) == 1 or x.operation.type != "Relu" or not all(known(x)[1:] or [0]):
+        return None
+    if any(_spans(each) != [1, 1] or each["strides"] != strides for each in readers):
+        return None
+
+    def sampled(y: Value, reader_count: int = 1) -> Any:
+        source = Site(y.operation, g.ops)
+        if len(y.consumers) == reader_count and not y.operation.control_inputs:
+            if source.op in ("Relu", "Identity") or is_by_channel(source):
+                return source.again(sampled(source.inputs[0]), *source.inputs[1:])
+            if source.op in ("Add", "AddV2") and len({z.shape for z in source.inputs}) == 1:
+                return source.again(*map(sampled, source.inputs))
+            if (spans := _spans(source)) and max(source["strides"] + source["dilations"]) == 1:
+                z, weights = source.inputs
+                if z.operation.type == "Relu" and spans == [1, 1]:
+                    return source.again(sampled(z), weights)
+                if z.operation.type == "Relu":
+                    z = padded(g, z, source["padding"], [span - 1 for span in spans], [1, 1])
+                    return source.again(z, weights, strides=strides, padding="VALID")
+        for axis in 1, 2:
+            y = g.gather_v2(y, g.range(0, y.size(axis), strides[axis]), axis)
+        return y
+
+    return g.again(sampled(x, len(readers)), kernel, strides=[1] * 4)
 
 
 @rule("Mean")
@@ -139,36 +153,9 @@ def _mean(g: Site, x: Value, axes: Value) -> Replacement:
     *outer, last = sorted({int(axis) % x.rank for axis in axes.constant.flat}) or [0]
     if not outer or last != x.rank - 1 or last - 1 in outer:
         return None
-    result: Value = g.again(g.mean(x, outer, keep_dims=True), axes)
-    return result
+    return g.again(g.mean(x, outer, keep_dims=True), axes)
 
 
-def _is_plain(g: Site, kernel: Value) -> bool:
-    """Whether a convolution is in float32, with its channels last and a kernel of known shape."""
-    return (
-        kernel.type_name == "float32"
-        and g["data_format"].endswith(b"C")
-        and g["padding"] != b"EXPLICIT"
-        and (g.op in _CONVOLUTIONS or set(g["dilations"]) == {1})
-        and bool(kernel.shape and all(kernel.shape))
-    )
-
-
-def _padding(g: Site, size: int, reach: int, stride: int) -> tuple[int, int] | None:
-    """The zeros before and after one axis of a convolution's input, unless that takes its size."""
-    if g["padding"] == b"VALID":
-        return 0, 0
-    extra = max(reach - (size - 1) % stride, 0)
-    return (extra // 2, extra - extra // 2) if size or stride == 1 else None
-
-
-def _trimmed(g: Site, x: Value, *cuts: tuple[int, int]) -> Any:
-    """A value without so many items at the start and at the end of each of its first axes."""
-    starts, ends = zip(*((start, -end) for start, end in cuts), strict=True)
-    whole = sum(1 << axis for axis, end in enumerate(ends) if not end)
-    return g.strided_slice(x, list(starts), list(ends), [1] * len(cuts), end_mask=whole)
-
-
-def _known(value: Value) -> list[int]:
-    """The sizes of a value's axes, with 0 for any that is open."""
-    return [size or 0 for size in value.shape or ()]
+def _spans(g: Site) -> list[int]:
+    """The height and width of a plain 2D convolution's kernel, or nothing for any other node."""
+    return known(g.inputs[1])[:2] if g.op == "Conv2D" and is_plain(g, g.inputs[1]) else []
