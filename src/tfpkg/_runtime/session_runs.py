@@ -16,7 +16,7 @@ from tfpkg.errors import StatusError
 from tfpkg.tf import Graph, Session
 from tfpkg.tf._analysis.side_effects import Effects
 from tfpkg.tf._loading.programs import Program
-from tfpkg.tf._running import forking
+from tfpkg.tf._running.threads import claim_threads
 from tfpkg.tf._serving.offering import Offer
 from tfpkg.tf._serving.preparing import Preparation
 from tfpkg.tf._serving.variables import Variables
@@ -40,7 +40,7 @@ class SessionRuns(Backend):
 
     def __init__(self, found: FoundModel, options: Options) -> None:
         super().__init__(found, options)
-        forking.claim_threads()
+        claim_threads()
         self.graph = Graph()
         try:
             preparation = Preparation(Program(found, options.tags), self.graph, options)
@@ -123,7 +123,7 @@ class SessionRuns(Backend):
         )
 
     def _reset(self) -> None:
-        forking.claim_threads()
+        claim_threads()
         if not self._spoiled:
             self._variables.write(self.session, self._loaded)
             return

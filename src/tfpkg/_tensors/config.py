@@ -105,3 +105,7 @@ def uses_no_gpu(*args: object, **kwargs: object) -> bool:
 def gpu_device_name() -> str:
     """No name, since there is no GPU."""
     return ""
+
+
+def ignore(*args: object, **kwargs: object) -> None:
+    """Accept a setting for a compiler, a GPU, AutoGraph or a trace, none of which there is."""

@@ -69,18 +69,18 @@ _TENSORFLOW: dict[str, Homes] = {
         "tensors": "Tensor Variable is_tensor",
     },
     "audio": {"direct": "decode_wav encode_wav"},
-    "autograph": {".logs": "set_verbosity=set_autograph_verbosity"},
+    "autograph": {"config": "set_verbosity=ignore"},
     "autograph.experimental": {".programs": "do_not_convert"},
     "compat": {".gfile": "as_bytes as_str=as_text as_text"},
     "config": {
-        "config": f"{_DEVICES} get_soft_device_placement set_soft_device_placement",
-        ".programs": "run_functions_eagerly=ignore",
+        "config": f"""{_DEVICES} get_soft_device_placement run_functions_eagerly=ignore
+            set_soft_device_placement"""
     },
     "config.experimental": {
-        "config": f"{_DEVICES} set_memory_growth",
-        ".programs": "enable_op_determinism=ignore enable_tensor_float_32_execution=ignore",
+        "config": f"""{_DEVICES} enable_op_determinism=ignore
+            enable_tensor_float_32_execution=ignore set_memory_growth"""
     },
-    "config.optimizer": {".programs": "set_experimental_options=ignore set_jit=ignore"},
+    "config.optimizer": {"config": "set_experimental_options=ignore set_jit=ignore"},
     "config.threading": {
         "config": """get_inter_op_parallelism_threads get_intra_op_parallelism_threads
             set_inter_op_parallelism_threads set_intra_op_parallelism_threads"""

@@ -48,7 +48,7 @@ class OperationBuilder:
     def add_input_list(self, inputs: Iterable[Output | str]) -> Self:
         """Set the op's next input, where that is a list of tensors."""
         self._check_open()
-        items = attr_values.items(inputs, "an input list", "a list of outputs")
+        items = calls.items(inputs, "an input list", "a list of outputs")
         self._inputs.append([self._graph._as_output(item, "the input") for item in items])
         return self
 

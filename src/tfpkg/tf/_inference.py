@@ -18,7 +18,7 @@ from tfpkg.errors import ClosedError, FailedPreconditionError, InvalidArgumentEr
 from tfpkg.sources import Source
 from tfpkg.tf._capi import calls
 from tfpkg.tf._graph import Graph
-from tfpkg.tf._messages import attr_values, graph_defs
+from tfpkg.tf._messages import graph_defs
 from tfpkg.tf._session import Session
 from tfpkg.tf._tensor import aligned_copy, typed_array
 
@@ -73,7 +73,7 @@ class InferenceInterface(Closing):
         """Compute these nodes, for `read_node`. The outputs of the run before are dropped."""
         session = self._ready()
         self._outputs = {}
-        listed = [names] if isinstance(names, str) else attr_values.items(names, "names", "a list")
+        listed = [names] if isinstance(names, str) else calls.items(names, "names", "a list")
         fetches = [_tensor_name(name) for name in listed]
         inputs = dict(self._inputs)
         run = session.make_callable(fetches, inputs.keys())

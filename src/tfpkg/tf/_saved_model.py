@@ -18,7 +18,7 @@ from tfpkg.tf._loading.programs import Program
 from tfpkg.tf._loading.saved_functions import Match, Trace
 from tfpkg.tf._loading.saved_objects import ObjectGraph
 from tfpkg.tf._messages import graph_defs, node_defs
-from tfpkg.tf._running import forking
+from tfpkg.tf._running.threads import claim_threads
 from tfpkg.tf._serving.preparing import Preparation
 from tfpkg.tf._serving.variables import Variables
 from tfpkg.tf._session import Session
@@ -43,7 +43,7 @@ class SavedModel(Closing):
         **session_options: Any,
     ) -> None:
         found = graph_defs.find(directory, max_bytes, "saved_model")
-        forking.claim_threads()
+        claim_threads()
         program = Program(found, tags)
         program.on_cluster = bool(session_options.get("target"))
         self._graph, self._tags = Graph(), program.tags

@@ -11,9 +11,8 @@ from tfpkg._util.closing import Closing
 from tfpkg.errors import InvalidArgumentError
 from tfpkg.tf._capi import calls
 from tfpkg.tf._graph import Graph
-from tfpkg.tf._messages import attr_values
 from tfpkg.tf._operation import Operation, Output
-from tfpkg.tf._running import configs, native_session
+from tfpkg.tf._running import native_session, threads
 from tfpkg.tf._running.session_run import SessionRun
 
 _SINGLE_FETCH = (str, Output, Operation)
@@ -61,12 +60,12 @@ class Session(Closing):
             raise InvalidArgumentError(
                 f"target is an address like grpc://host:2222, not {target!r}"
             )
-        proto = configs.parse("ConfigProto", config, "config")
+        proto = calls.message("ConfigProto", config, "config")
         if soft_placement is not None or config is None:
             proto.allow_soft_placement = soft_placement is None or bool(soft_placement)
         if gpu_memory_growth is not None:
             proto.gpu_options.allow_growth = bool(gpu_memory_growth)
-        self._inline_below = configs.choose_threads(
+        self._inline_below = threads.choose(
             proto, inter_op_threads, intra_op_threads, remote=bool(target)
         )
         self._runs: dict[tuple[Any, ...], SessionRun] = {}
@@ -119,7 +118,7 @@ class Session(Closing):
         The function is the fastest way to repeat a run. As in TensorFlow 1, it leaves the shapes of
         the values for the ops to check.
         """
-        feeds = tuple(attr_values.items(feed_list, "feed_list", "a list of outputs or names"))
+        feeds = tuple(calls.items(feed_list, "feed_list", "a list of outputs or names"))
         run = self._prepared(fetches, feeds, targets)
         if not run.has_gaps and isinstance(fetches, _SINGLE_FETCH):
             return lambda *values: run(*values)[0]
@@ -154,7 +153,7 @@ class Session(Closing):
     def _prepared(self, fetches: Any, feeds: tuple[Any, ...], targets: Any) -> SessionRun:
         if type(targets) is not tuple:
             listed = [targets] if isinstance(targets, _SINGLE_FETCH) else targets
-            targets = tuple(attr_values.items(listed, "targets", "a list"))
+            targets = tuple(calls.items(listed, "targets", "a list"))
         key = (tuple(_flatten(fetches)), feeds, targets)
         try:
             return self._runs[key]

@@ -19,7 +19,3 @@ get_verbosity, set_verbosity = _logger.getEffectiveLevel, _logger.setLevel
 def get_logger() -> logging.Logger:
     """The logger named `tensorflow`."""
     return _logger
-
-
-def set_autograph_verbosity(level: int, alsologtostdout: bool = False) -> None:
-    """Accept any level, since there is no AutoGraph to say anything."""

@@ -16,7 +16,6 @@ from tfpkg._tensors.dtypes import as_dtype
 from tfpkg._tensors.tensors import Tensor, convert
 from tfpkg.tf._messages import attr_values, nests
 
-Function = Callable[..., Any]
 _seeds: list[Any] = []  # The program's seed, and the source of a seed for each op.
 
 
@@ -61,7 +60,7 @@ def do_not_convert(func: Any = None) -> Any:
     return func or do_not_convert
 
 
-def map_fn(fn: Function, elems: Any, dtype: Any = None, **options: Any) -> Any:
+def map_fn(fn: Callable[..., Any], elems: Any, dtype: Any = None, **options: Any) -> Any:
     """`fn` of each row, stacked. The number of rows must be known."""
     rows = zip(*map(arrays.unstack, nest.flatten(elems)), strict=True)
     results = [fn(nest.pack_sequence_as(elems, row)) for row in rows]
@@ -113,7 +112,3 @@ def make_tensor_proto(values: Any, dtype: Any = None, shape: Any = None) -> Any:
 def make_ndarray(tensor: Any) -> Any:
     """The value of a TensorProto message."""
     return nests.array_of(tensor)
-
-
-def ignore(*args: object, **kwargs: object) -> None:
-    """Accept a setting for a compiler, a GPU or a trace, none of which there is."""

@@ -41,10 +41,6 @@ def _renamed(function: Callable[..., Any], **new: str) -> Callable[..., Any]:
     return wrapper  # type: ignore[no-any-return]
 
 
-def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
-    return _with_old_keywords(function, reduction_indices="axis", keep_dims="keepdims")
-
-
 def _resize_op(op: str) -> Callable[..., Any]:
     @named
     def resize_batch(images: Any, size: Any, align_corners: bool = False, **attrs: Any) -> Any:
@@ -53,6 +49,7 @@ def _resize_op(op: str) -> Callable[..., Any]:
     return resize_batch
 
 
+_reduction = functools.partial(_with_old_keywords, reduction_indices="axis", keep_dims="keepdims")
 reduce_sum, reduce_mean = _reduction(maths.reduce_sum), _reduction(maths.reduce_mean)
 reduce_max, reduce_min = _reduction(maths.reduce_max), _reduction(maths.reduce_min)
 softmax = _with_old_keywords(maths.softmax, dim="axis")

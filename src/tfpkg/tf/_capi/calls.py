@@ -1,15 +1,15 @@
-"""The C API's conventions: statuses, buffers and names."""
+"""The C API's conventions: statuses and buffers, and the checks of its arguments."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from tfpkg import errors
-from tfpkg._native import arrays
+from tfpkg._native import arrays, protos
 from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
 
@@ -95,6 +95,30 @@ def integer(value: Any, what: str) -> int:
         return operator.index(value)
     except TypeError:
         raise wrong_type(what, "an int", value) from None
+
+
+def items(value: Any, what: str, expected: str) -> list[Any]:
+    """The items of an argument that should be a list. Text is no list here."""
+    try:
+        if not isinstance(value, str | bytes | Mapping):
+            return list(value)
+    except TypeError:
+        pass
+    raise wrong_type(what, expected, value)
+
+
+def message(kind: str, value: Any, what: str) -> Any:
+    """A message of our pool, from None, serialized bytes or a message of any pool."""
+    from google.protobuf.message import DecodeError
+
+    if hasattr(value, "DESCRIPTOR") and value.DESCRIPTOR.name == kind:
+        value = value.SerializeToString()
+    if not isinstance(value, bytes | bytearray | memoryview | None):
+        raise wrong_type(what, f"a {kind}, serialized or not", value)
+    try:
+        return protos.message(f"tensorflow.{kind}").FromString(bytes(value or b""))
+    except (DecodeError, UnicodeDecodeError):  # Pure-Python protobuf raises both.
+        raise errors.InvalidArgumentError(f"{what} is not a serialized {kind}") from None
 
 
 def wrong_type(what: str, expected: str, value: object) -> errors.InvalidTypeError:

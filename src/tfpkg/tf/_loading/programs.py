@@ -16,7 +16,7 @@ from tfpkg._util.lazy import lazy
 from tfpkg.errors import ModelError
 from tfpkg.tf._capi import calls
 from tfpkg.tf._loading.saved_objects import ObjectGraph
-from tfpkg.tf._messages import attr_values, graph_defs, node_defs
+from tfpkg.tf._messages import graph_defs, node_defs
 
 # What `tf.saved_model.save` and TensorFlow Hub, in turn, tag the graph for inference with.
 _USUAL_TAGS = (frozenset({"serve"}), frozenset[str]())
@@ -117,7 +117,7 @@ def _tagged_graph(found: FoundModel, tags: Any) -> Any:
             "export it again"
         )
     if tags is not None:
-        tags = [tags] if isinstance(tags, str) else attr_values.items(tags, "tags", "a list of str")
+        tags = [tags] if isinstance(tags, str) else calls.items(tags, "tags", "a list of str")
         wanted = frozenset(calls.c_string(tag, "a tag").decode() for tag in tags)
     elif len(graphs) == 1:
         (wanted,) = graphs

@@ -7,7 +7,7 @@ as a message.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ def encode(kind: str, value: Any, what: str) -> Any:
     field, attr_value = _FIELDS.get(item_kind, item_kind), protos.message("tensorflow.AttrValue")
     if item_kind == kind:
         return attr_value(**{field: _encoded(kind, value, what)})
-    listed = items(value, what, "a list")
+    listed = calls.items(value, what, "a list")
     return attr_value(list={field: [_encoded(item_kind, x, f"an item of {what}") for x in listed]})
 
 
@@ -80,16 +80,6 @@ def _take_tensors(tensors: Any, messages: Iterable[Any]) -> list[Tensor]:
     return taken
 
 
-def items(value: Any, what: str, expected: str) -> list[Any]:
-    """The items of an argument that should be a list. Text is no list here."""
-    try:
-        if not isinstance(value, str | bytes | Mapping):
-            return list(value)
-    except TypeError:
-        pass
-    raise calls.wrong_type(what, expected, value)
-
-
 def _encoded(kind: str, value: Any, what: str) -> Any:
     match kind:
         case "string" if isinstance(value, str | bytes | bytearray):
@@ -118,7 +108,7 @@ def _encoded(kind: str, value: Any, what: str) -> Any:
 def _shape(value: Any, what: str) -> dict[str, Any]:
     if value is None:
         return {"unknown_rank": True}
-    listed = items(value, what, "a sequence of sizes, or None")
+    listed = calls.items(value, what, "a sequence of sizes, or None")
     sizes = [-1 if size is None else _encoded("int", size, f"a size in {what}") for size in listed]
     if min(sizes, default=0) < -1:
         raise InvalidArgumentError(

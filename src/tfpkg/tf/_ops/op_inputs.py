@@ -7,9 +7,8 @@ from itertools import repeat
 from typing import Any
 
 from tfpkg.errors import InvalidArgumentError
-from tfpkg.tf._capi import datatypes
+from tfpkg.tf._capi import calls, datatypes
 from tfpkg.tf._graph import Graph
-from tfpkg.tf._messages import attr_values
 from tfpkg.tf._operation import Operation, Output
 from tfpkg.tf._ops.op_signature import parameter
 from tfpkg.tf._tensor import has_own_type, holds, natural_type, typed_array
@@ -25,13 +24,13 @@ def resolve(graph: Graph, op_def: Any, given: dict[str, Any]) -> list[list[Any]]
     groups, peers = [], defaultdict[str, list[Any]](list)
     for arg in op_def.input_arg:
         value, what = given[parameter(arg.name)], f"input {arg.name!r} of {op_def.name}"
-        listed = attr_values.items(value, what, "a list") if is_list(arg) else [value]
+        listed = calls.items(value, what, "a list") if is_list(arg) else [value]
         groups.append((arg, what, values := [_checked(graph, item, what) for item in listed]))
         peers[arg.type_attr] += values
     common = {
         attr.name: _common_type(attr, peers[attr.name], given.get(parameter(attr.name)), op_def)
         for attr in op_def.attr
-        if peers.get(attr.name)
+        if not all(isinstance(value, Output) for value in peers.get(attr.name, ()))
     }
     return [
         [*map(_typed, values, _item_types(arg, values, common, given), repeat(what))]
@@ -66,11 +65,12 @@ def _common_type(attr: Any, values: list[Any], chosen: Any, op_def: Any) -> int:
 
 def _item_types(arg: Any, values: list[Any], types: dict[str, int], given: dict[str, Any]) -> Any:
     if not arg.type_list_attr:
-        return [datatypes.name_of(arg.type or types[arg.type_attr]) for _ in values]
+        code = arg.type or types.get(arg.type_attr)  # Outputs alone need none.
+        return [code and datatypes.name_of(code)] * len(values)
     chosen = given.get(parameter(arg.type_list_attr))
     if chosen is None:
         return [None] * len(values)
-    chosen = attr_values.items(chosen, arg.type_list_attr, "a list of types")
+    chosen = calls.items(chosen, arg.type_list_attr, "a list of types")
     if len(chosen) != len(values):
         raise InvalidArgumentError(
             f"{arg.type_list_attr} holds {len(chosen)} type(s) for {len(values)} input(s)"

@@ -18,7 +18,6 @@ from tfpkg.tf._builder import OperationBuilder
 from tfpkg.tf._capi import calls, naming, registry
 from tfpkg.tf._capi.datatypes import DTypeLike
 from tfpkg.tf._graph import Graph
-from tfpkg.tf._messages import attr_values
 from tfpkg.tf._operation import Operation, Output
 from tfpkg.tf._ops import op_inputs, op_signature
 from tfpkg.tf._tensor import Tensor
@@ -85,7 +84,7 @@ class Ops:
         self, operations: Iterable[Operation | Output | str]
     ) -> AbstractContextManager[None]:
         """Within the `with` block, new operations wait for `operations`, as in any outer block."""
-        listed = attr_values.items(operations, "control dependencies", "a list")
+        listed = calls.items(operations, "control dependencies", "a list")
         inputs = [self._graph._as_operation(item, "the control input") for item in listed]
         return self._blocks.within("control_inputs", lambda outer: (*outer, *inputs))
 

@@ -24,7 +24,7 @@ from tfpkg._native.handle import Handle
 from tfpkg.errors import DeadlineExceededError, StatusError, UnavailableError
 from tfpkg.tf._capi import calls
 from tfpkg.tf._graph import Graph
-from tfpkg.tf._running import forking
+from tfpkg.tf._running.threads import FORK_ADVICE
 
 _OPEN_MILLISECONDS = 30_000
 _CLOSE_MILLISECONDS = 3_000
@@ -39,16 +39,15 @@ class NativeSession(Handle):
 
     def __init__(self, graph: Graph, config: Any, target: bytes) -> None:
         self.graph, self._deleter = graph, _Deleter(target)
-        forking.claim_threads()
         if target:
             _reach(target, config.operation_timeout_in_ms)
         else:
             _keep_freed_memory()
         with graph._handle as pointer:
-            graph._handle._fork_error = advice = forking.ADVICE  # Every run takes the graph's lock.
+            graph._handle._fork_error = FORK_ADVICE  # Every run takes the graph's lock.
             session = _open(pointer, config, target)
             super().__init__(
-                session, self._deleter, "the session", parent=graph._handle, fork_error=advice
+                session, self._deleter, "the session", parent=graph._handle, fork_error=FORK_ADVICE
             )
 
     def note_failure(self) -> None:

@@ -6,20 +6,21 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from tfpkg import errors
 from tfpkg._native import arrays, protos
 from tfpkg._native.arrays import Array, DType
 from tfpkg._native.extension import ffi, helpers
 from tfpkg._tensor_spec import fits
+from tfpkg.errors import InvalidArgumentError, InvalidTypeError, StatusError
 from tfpkg.tf import _tensor
 from tfpkg.tf._analysis.side_effects import Effects
 from tfpkg.tf._capi import calls, datatypes, registry
 from tfpkg.tf._operation import Operation, Output
-from tfpkg.tf._running import configs
+from tfpkg.tf._running import threads
 from tfpkg.tf._running.native_session import NativeSession
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class SessionRun(SessionCall):
         fed: dict[Output | Operation, int] = {feed: index for index, feed in enumerate(feeds)}
         if len(fed) < len(feeds):
             twice = next(feed for index, feed in enumerate(feeds) if fed[feed] != index)
-            raise errors.InvalidArgumentError(f"{twice.name!r} is fed more than once")
+            raise InvalidArgumentError(f"{twice.name!r} is fed more than once")
         computed = [fetch for fetch in fetches if isinstance(fetch, Output) and fetch not in fed]
         for output in computed:
             _array_type(output, "fetch")
@@ -63,7 +64,7 @@ class SessionRun(SessionCall):
         self._origins = [
             fed.get(fetch, _COMPUTED) if isinstance(fetch, Output) else None for fetch in fetches
         ]
-        self._inline_below = inline_below if configs.POOLED_OPS.isdisjoint(graph._op_types) else 0
+        self._inline_below = inline_below if threads.POOLED_OPS.isdisjoint(graph._op_types) else 0
         self._ends = [end.name for end in (*computed, *operations)]
         self._tables = (
             ffi.new("TF_Output[]", [feed._native for feed in feeds]),
@@ -83,7 +84,7 @@ class SessionRun(SessionCall):
             value = values[index]
             array = value if type(value) is np.ndarray else self._convert(index, value)
             if shape != array.shape and not fits(array.shape, shape):
-                raise errors.InvalidArgumentError(
+                raise InvalidArgumentError(
                     f"feed {name!r} takes {arrays.describe(dtype, shape)} but got "
                     f"{arrays.describe(array.dtype, array.shape)}"
                 )
@@ -94,8 +95,19 @@ class SessionRun(SessionCall):
         self, values: Sequence[Any], options: object, timeout: float | None, *, trace: bool
     ) -> tuple[list[Array], Any]:
         """A call with the options of `Session.run`, which also returns a StepStats message."""
-        serialized = configs.run_options(options, timeout, trace, self._inline_below == math.inf)
-        view, buffer = calls.BufferView(serialized), calls.new_buffer()
+        proto = calls.message("RunOptions", options, "options")
+        if timeout is not None:
+            if not isinstance(timeout, Real) or not float(timeout) > 0:
+                raise InvalidArgumentError(
+                    f"timeout is a number of seconds above 0, not {timeout!r}"
+                )
+            proto.timeout_in_ms = math.ceil(min(float(timeout) * 1000, 2**31 - 1))
+        if trace and not proto.trace_level:
+            proto.trace_level = proto.SOFTWARE_TRACE
+        # A thread that runs the ops itself cannot also watch the clock.
+        if self._inline_below == math.inf and not proto.timeout_in_ms:
+            proto.inter_op_thread_pool = proto.inter_op_thread_pool or -1
+        view, buffer = calls.BufferView(proto.SerializeToString()), calls.new_buffer()
         results = self._run(tuple(values), calls.address(view.pointer), calls.address(buffer))
         metadata = protos.message("tensorflow.RunMetadata").FromString(calls.contents(buffer))
         return results, metadata.step_stats
@@ -120,12 +132,12 @@ class SessionRun(SessionCall):
         feeds = [name for name, _, _ in self._feeds]
         try:
             return self._session.graph._effects(self._ends, feeds) == Effects()
-        except errors.StatusError:  # The graph is too large to serialize.
+        except StatusError:  # The graph is too large to serialize.
             return False
 
     def _refuse(self, values: tuple[object, ...]) -> NoReturn:
         names = ", ".join(name for name, _, _ in self._feeds)
-        raise errors.InvalidTypeError(
+        raise InvalidTypeError(
             f"the callable takes {len(self._feeds)} value(s) by position ({names}), but got "
             f"{len(values)} that way"
         )
@@ -138,17 +150,18 @@ class SessionRun(SessionCall):
         raise error
 
     def __reduce__(self) -> NoReturn:
-        raise errors.InvalidTypeError("a session's callable cannot be pickled or copied")
+        raise InvalidTypeError("a session's callable cannot be pickled or copied")
 
 
 @cache
 def _inline_options() -> bytes:
-    return configs.run_options(None, None, trace=False, inline=True)
+    options = protos.message("tensorflow.RunOptions")(inter_op_thread_pool=-1)
+    return bytes(options.SerializeToString())
 
 
 def _array_type(output: Output, verb: str) -> DType:
     if (dtype := output.dtype) is None:
-        raise errors.InvalidArgumentError(
+        raise InvalidArgumentError(
             f"cannot {verb} {output.name!r}: a {output.type_name} tensor has no value outside its "
             "session; use an op that reads or writes it, such as ReadVariableOp"
         )

@@ -1,18 +1,22 @@
-"""A session's options, and where its ops run."""
+"""Where a session's ops run. The pools belong to the process, and `fork` copies no thread."""
 
 from __future__ import annotations
 
 import math
 import os
 import warnings
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
-from tfpkg._native import protos
 from tfpkg._util import counts, cpus
-from tfpkg.errors import InvalidArgumentError
-from tfpkg.tf._capi import calls
+from tfpkg.errors import FailedPreconditionError
 
+FORK_ADVICE = (
+    "libtensorflow cannot be used in a process that was forked after a session was opened, since "
+    "its threads are not copied; load the model in each worker after the fork (gunicorn: without "
+    "--preload), start workers with multiprocessing's 'spawn' or 'forkserver' method, or use a "
+    "Lite model"
+)
 _THREADS_VARIABLE = "TF_NUM_INTRAOP_THREADS"
 _SHARED_POOL = "tfpkg"
 # Handing a run to the pool and back costs tens of microseconds, and lets its branches overlap.
@@ -24,9 +28,18 @@ POOLED_OPS |= {"Stage", "Unstage", "MapStage", "MapPeek", "MapUnstage", "MapUnst
 POOLED_OPS |= {f"Ordered{op}" for op in POOLED_OPS if op.startswith("Map")}
 
 _intra_op_threads: int | None = None  # The process's first session sets this size.
+_owner: int | None = None
 
 
-def choose_threads(config: Any, inter: int | None, intra: int | None, *, remote: bool) -> float:
+def claim_threads() -> None:
+    """Note that this process is about to start the pools, or raise if an ancestor did."""
+    global _owner
+    if _owner not in (None, os.getpid()):
+        raise FailedPreconditionError(FORK_ADVICE)
+    _owner = os.getpid()
+
+
+def choose(config: Any, inter: int | None, intra: int | None, *, remote: bool) -> float:
     """Set a ConfigProto's pools, and return how quick a run must be for the next to skip them.
 
     The library's default pool is sized for good by the process's first session, to one thread if
@@ -37,6 +50,7 @@ def choose_threads(config: Any, inter: int | None, intra: int | None, *, remote:
     intra = _count(intra, "intra_op_threads")
     inter = _count(inter, "inter_op_threads, unless 0 or -1,", (0, -1))
     config.intra_op_parallelism_threads, config.inter_op_parallelism_threads = intra, max(inter, 0)
+    claim_threads()
     if remote:
         return 0.0
     pools = config.session_inter_op_thread_pool
@@ -49,36 +63,6 @@ def choose_threads(config: Any, inter: int | None, intra: int | None, *, remote:
     if config.operation_timeout_in_ms > 0:
         return 0.0
     return math.inf if inter < 0 else 0.0 if own_pool else _INLINE_BELOW_SECONDS
-
-
-def run_options(options: object, timeout: float | None, trace: bool, inline: bool) -> bytes:
-    """Serialized RunOptions: the caller's own, with what the other arguments ask for."""
-    proto = parse("RunOptions", options, "options")
-    if timeout is not None:
-        if not isinstance(timeout, Real) or not float(timeout) > 0:
-            raise InvalidArgumentError(f"timeout is a number of seconds above 0, not {timeout!r}")
-        proto.timeout_in_ms = math.ceil(min(float(timeout) * 1000, 2**31 - 1))
-    if trace and not proto.trace_level:
-        proto.trace_level = proto.SOFTWARE_TRACE
-    # A thread that runs the ops itself cannot also watch the clock.
-    if inline and not proto.timeout_in_ms and not proto.inter_op_thread_pool:
-        proto.inter_op_thread_pool = -1
-    return bytes(proto.SerializeToString())
-
-
-def parse(kind: str, value: Any, what: str) -> Any:
-    """A message of our pool, from None, serialized bytes or a message of any pool."""
-    from google.protobuf.message import DecodeError
-
-    message = protos.message(f"tensorflow.{kind}")
-    if hasattr(value, "DESCRIPTOR") and value.DESCRIPTOR.name == kind:
-        value = value.SerializeToString()
-    if not isinstance(value, bytes | bytearray | memoryview | None):
-        raise calls.wrong_type(what, f"a {kind}, serialized or not", value)
-    try:
-        return message.FromString(bytes(value or b""))
-    except (DecodeError, UnicodeDecodeError):  # Pure-Python protobuf raises both.
-        raise InvalidArgumentError(f"{what} is not a serialized {kind}") from None
 
 
 def _count(value: Any, what: str, special: tuple[int, ...] = (0,)) -> int:
