@@ -63,6 +63,27 @@ def test_state_is_kept_between_calls_and_apart_between_models(words):
     assert tfpkg.load(WORDS).signatures["add"](0)["total"] == 10
 
 
+def test_a_reset_restores_a_variable_that_signatures_reach_through_several_nodes(tmp_path):
+    saved = protos.message("tensorflow.SavedModel")()
+    meta_graph = saved.meta_graphs.add(meta_info_def={"tags": ["serve"]})
+    with tfpkg.Graph() as graph:
+        ops = tfpkg.Ops(graph)
+        for key in "abcd":
+            count = ops.var_handle_op(dtype=np.int32, shape=(), shared_name="count")
+            with ops.control_dependencies([ops.assign_add_variable_op(count, np.int32(1))]):
+                read = ops.read_variable_op(count, dtype=np.int32)
+            meta_graph.signature_def[key].outputs["count"].name = read.name
+        start = ops.assign_variable_op(count, np.int32(0))
+        meta_graph.collection_def["legacy_init_op"].node_list.value.append(start.name)
+        meta_graph.graph_def.ParseFromString(graph.to_graph_def())
+    (tmp_path / "saved_model.pb").write_bytes(saved.SerializeToString())
+    for keys in "abcd", "dcba", "cadb":
+        with tfpkg.load(tmp_path) as model:
+            for _ in range(3):
+                assert [model.signatures[key]()["count"] for key in keys] == [1, 2, 3, 4]
+                model.reset()
+
+
 def test_composite_tensors_come_in_their_parts(words, tagged):
     ragged = words["split"](["a b", "c"])
     assert ragged["words.0"].tolist() == [b"a", b"b", b"c"]

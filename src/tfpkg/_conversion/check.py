@@ -16,9 +16,8 @@ from tfpkg._native.arrays import Array, kind_of
 from tfpkg._runtime.session import SessionBackend
 from tfpkg.errors import ConversionError, Error
 from tfpkg.model import Model
-from tfpkg.tf._analysis.dependencies import FunctionLibrary
+from tfpkg.tf._analysis.dependencies import FunctionLibrary, needed
 from tfpkg.tf._capi import datatypes
-from tfpkg.tf._messages import node_defs
 
 Gaps = dict[tuple[str, str], tuple[Difference, Trial]]
 """By signature and output, the difference over all calls, and the call where it is largest."""
@@ -149,8 +148,7 @@ def _precision(original: Model, key: str, trials: Sequence[Trial]) -> tuple[floa
     with backend.life:
         graph_def = backend.graph._outline()
     specs = (*signature.inputs.values(), *signature.outputs.values())
-    by_name, library = {node.name: node for node in graph_def.node}, FunctionLibrary(graph_def)
-    nodes = [by_name[name] for name in node_defs.upstream(by_name, [spec.name for spec in specs])]
+    nodes, library = needed(graph_def, [spec.name for spec in specs]), FunctionLibrary(graph_def)
     nodes += [node for name in library.reached(nodes) for node in library.functions[name].node_def]
     types = {datatypes.name_of(node.attr["DstT"].type) for node in nodes if node.op == "Cast"}
     types |= {str(spec.dtype) for spec in specs}

@@ -20,7 +20,7 @@ from tfpkg._native.arrays import Array
 from tfpkg.errors import ConversionError
 from tfpkg.model import Signature, TensorSpec
 from tfpkg.tf import Operation, Ops, Session
-from tfpkg.tf._analysis.dependencies import FunctionLibrary
+from tfpkg.tf._analysis.dependencies import FunctionLibrary, needed
 from tfpkg.tf._capi import datatypes, registry
 from tfpkg.tf._messages import attr_values, node_defs
 
@@ -46,7 +46,7 @@ class StandIn:
         """For each signature that is left out, the signature that it repeats."""
         self._signatures = {key: each for key, each in signatures.items() if key not in self.twins}
         sides = (side for each in self._signatures.values() for side in (each.inputs, each.outputs))
-        used = _used_nodes(graph_def, [spec.name for side in sides for spec in side.values()])
+        used = needed(graph_def, [spec.name for side in sides for spec in side.values()])
         _refuse_old_state(used)
         self._tables = {node.name: self._content(node) for node in used if node.op in _TABLES}
         handles = [node for node in used if node.op == "VarHandleOp"]
@@ -131,7 +131,7 @@ class StandIn:
         ends = [info.name for side in sides for info in side.values()]
         whole, graph_def = self._graph_def(), meta_graph.graph_def
         graph_def.versions.CopyFrom(whole.versions)
-        graph_def.node.extend(_used_nodes(whole, [*ends, meta_graph.saver_def.restore_op_name]))
+        graph_def.node.extend(needed(whole, [*ends, meta_graph.saver_def.restore_op_name]))
         library = FunctionLibrary(whole)
         called = sorted(library.reached(graph_def.node))
         graph_def.library.function.extend(library.functions[name] for name in called)
@@ -162,11 +162,6 @@ class StandIn:
                     owner = graph_def.node.add(name=name, op=node.op, attr=node.attr)
                 first = owners.setdefault(key, owner.name).encode()
                 node.attr["shared_name"].s = owner.attr["shared_name"].s = first
-
-
-def _used_nodes(graph_def: Any, roots: Iterable[str]) -> list[Any]:
-    used = node_defs.upstream({node.name: node for node in graph_def.node}, roots)
-    return [node for node in graph_def.node if node.name in used]
 
 
 def _describe(infos: Any, specs: Mapping[str, TensorSpec]) -> None:

@@ -56,7 +56,8 @@ class SessionRuns(Backend):
         self._turn, self._variables = Turn(self.life), Variables(self.graph)
         self._effects: dict[Run, Effects] = {}
         self._callables: dict[Run, Callable[..., list[Array]]] = {}
-        self._loaded: dict[str, list[Array]] = {}  # The values from before the first write.
+        # For each set of variables that runs have written, the values from before the first run.
+        self._undo: dict[frozenset[str], dict[str, list[Array]]] = {}
         self._spoiled = False  # A run may have changed state that only a new session forgets.
 
     @lazy
@@ -88,7 +89,7 @@ class SessionRuns(Backend):
             before, lasting = self._variables.read(self.session, effects.variables), effects.other
         except StatusError:  # One has no value, or none that an array can hold.
             before, lasting = {}, True
-        self._loaded = before | self._loaded
+        self._undo.setdefault(effects.variables, before)
         try:
             return self._run(run, arrays, lasting)
         except BaseException:
@@ -125,11 +126,14 @@ class SessionRuns(Backend):
     def _reset(self) -> None:
         claim_threads()
         if not self._spoiled:
-            self._variables.write(self.session, self._loaded)
+            # The oldest values go last, since several nodes may stand for one variable.
+            for values in filter(None, reversed(self._undo.values())):
+                self._variables.write(self.session, values)
+            self._undo = {}
             return
         self.found.require_unchanged("a reset")
         old, new = self.session, self._new_session()
-        self._callables, self._loaded, self.session, self._spoiled = {}, {}, new, False
+        self._callables, self._undo, self.session, self._spoiled = {}, {}, new, False
         old.close()
 
     def _free(self) -> None:

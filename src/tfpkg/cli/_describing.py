@@ -57,15 +57,14 @@ def _lite(model: ModelFile, tensors: bool) -> Report:
 def _tensorflow(found: FoundModel, tags: Iterable[str] | None, tensors: bool) -> Report:
     from tfpkg.tf._serving import describing
 
-    offers, ops, missing, chosen = describing.describe(found, tags)
+    offers, ops, missing, chosen, inner = describing.describe(found, tags, tensors=tensors)
     signatures = {key: _ports(offer.inputs, offer.outputs) for key, offer in offers.items()}
     for key, signature in signatures.items():
         wholes = {part: name for name, group in offers[key].groups.items() for part in group.parts}
         for part in wholes.keys() & signature["inputs"].keys():
             signature["inputs"][part]["part_of"] = wholes[part]
         if tensors:
-            inner = describing.inner_tensors(found, tags, key)
-            signature["tensors"] = [_tensor(spec) | {"op": op} for op, spec in inner]
+            signature["tensors"] = [_tensor(spec) | {"op": op} for op, spec in inner[key]]
     return {"tags": sorted(chosen), "signatures": signatures, "ops": ops, "missing": missing}
 
 

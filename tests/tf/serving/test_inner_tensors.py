@@ -10,10 +10,14 @@ import tfpkg
 from found import FOLDER, IMAGES, ROWS, TOKENS, WORDS, assert_answer, only
 from tfpkg import errors
 from tfpkg._opening import finding
-from tfpkg.tf._serving.describing import inner_tensors
+from tfpkg.tf._serving.describing import describe
 
 KERAS = FOLDER / "keras3"
 SEEN = "net/seen/Tanh:0"
+
+
+def inner_tensors(folder):
+    return describe(finding.find(folder), tensors=True).tensors["serving_default"]
 
 
 def test_an_inner_tensor_needs_only_the_inputs_that_reach_it():
@@ -26,7 +30,7 @@ def test_an_inner_tensor_needs_only_the_inputs_that_reach_it():
 
 
 def test_every_listed_tensor_can_be_fetched_beside_the_signatures_outputs():
-    specs = [spec for _, spec in inner_tensors(finding.find(KERAS))]
+    specs = [spec for _, spec in inner_tensors(KERAS)]
     model = tfpkg.load(KERAS, outputs=["output_0", *(spec.name for spec in specs)])
     outputs = model(image=IMAGES, tokens=TOKENS)
     assert_answer({"": outputs["output_0"]}, "keras3.scores")
@@ -40,10 +44,7 @@ def test_a_function_and_a_tensorflow_1_graph_have_inner_tensors_too():
     product = tfpkg.load(FOLDER / "functions", outputs="product")(ROWS)["product"]
     assert product.min() < 0
     assert_answer({"": np.maximum(product, 0)}, "functions.encoder")
-    listed = {
-        spec.name: (op, str(spec))
-        for op, spec in inner_tensors(finding.find(FOLDER / "simple_save"))
-    }
+    listed = {spec.name: (op, str(spec)) for op, spec in inner_tensors(FOLDER / "simple_save")}
     assert listed["ids:0"] == ("Identity", "int64[?]")
     assert only(tfpkg.load(FOLDER / "simple_save", outputs="ids:0")(WORDS)).tolist() == [2, 3, 0]
 

@@ -21,8 +21,8 @@ from tfpkg._tensors import graphs
 from tfpkg._tensors.dtypes import as_dtype
 from tfpkg._tensors.execution import add
 from tfpkg.errors import ModelError
-from tfpkg.tf._analysis.dependencies import FunctionLibrary
-from tfpkg.tf._messages import attr_values, node_defs
+from tfpkg.tf._analysis.dependencies import FunctionLibrary, keep_only, needed
+from tfpkg.tf._messages import attr_values
 
 _MOST_BYTES = 2_000_000_000  # A protocol buffer holds 2 GiB.
 
@@ -145,17 +145,6 @@ def _message(graph: graphs.Graph, inputs: Any, outputs: Any, starts: list[str]) 
     message.collection_def["ports"].node_list.value.extend(ports)
     message.collection_def["saved_model_main_op"].node_list.value.extend(starts)
     message.graph_def.ParseFromString(graph._native.to_graph_def())
-    _prune(message.graph_def, ports + starts)
+    graph_def = message.graph_def
+    keep_only(graph_def, needed(graph_def, ports + starts), FunctionLibrary(graph_def))
     return bytes(message.SerializeToString(deterministic=True))
-
-
-def _prune(graph_def: Any, roots: list[str]) -> None:
-    nodes, library = {node.name: node for node in graph_def.node}, FunctionLibrary(graph_def)
-    needed = node_defs.upstream(nodes, roots)
-    for items, names, kept in (
-        (graph_def.node, nodes, needed),
-        (graph_def.library.function, library.functions, library.reached(map(nodes.get, needed))),
-    ):
-        for index, name in reversed(list(enumerate(names))):
-            if name not in kept:
-                del items[index]

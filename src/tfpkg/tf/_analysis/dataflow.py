@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tfpkg._util.lazy import lazy
 from tfpkg._util.walks import reachable
 from tfpkg.errors import ModelError
-from tfpkg.tf._analysis.dependencies import FunctionLibrary
+from tfpkg.tf._analysis.dependencies import FunctionLibrary, needed
 from tfpkg.tf._messages import node_defs
 
 CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -141,9 +141,8 @@ class Route:
 
     def __init__(self, graph_def: Any, edges: Iterable[str], feeds: Mapping[str, str]) -> None:
         self.top, self.library, self._feeds = view(graph_def), FunctionLibrary(graph_def), feeds
-        nodes = {name: spot.node for name, spot in self.top.spots.items()}
-        needed = node_defs.upstream(nodes, edges, set(feeds.values()))
-        self.spots = [s for name in nodes if name in needed for s in self.top.spots[name].walk()]
+        nodes = needed(graph_def, edges, set(feeds.values()))
+        self.spots = [spot for node in nodes for spot in self.top.spots[node.name].walk()]
         """The spots of the graph that are needed, in order, each with every spot inside."""
 
     @lazy

@@ -17,6 +17,27 @@ PYTHON_ADVICE = (
 )
 
 
+def needed(graph_def: Any, edges: Iterable[str], fed: Collection[str] = ()) -> list[Any]:
+    """The nodes that must run to compute `edges`, given values for `fed`, in the graph's order."""
+    nodes = {node.name: node for node in graph_def.node}
+    names = node_defs.upstream(nodes, edges, fed)
+    return [node for name, node in nodes.items() if name in names]
+
+
+def keep_only(graph_def: Any, nodes: Collection[Any], library: FunctionLibrary) -> bool:
+    """Remove the other nodes and the functions that only they call, and say if there were any."""
+    names, called = {node.name for node in nodes}, library.reached(nodes)
+    # The optimiser may swap a function for another that implements the same interface.
+    twins = {name for name, each in library.functions.items() if "api_implements" in each.attr}
+    called |= library.reached(calls=twins if twins & called else ())
+    functions = graph_def.library.function
+    unused = [(graph_def.node, i) for i, n in enumerate(graph_def.node) if n.name not in names]
+    unused += [(functions, i) for i, f in enumerate(functions) if f.signature.name not in called]
+    for messages, index in reversed(unused):
+        del messages[index]
+    return bool(unused)
+
+
 class FunctionLibrary:
     """The functions of a GraphDef."""
 
@@ -56,9 +77,7 @@ class FunctionLibrary:
             if (op := node.op) in self.functions:
                 yield op
             elif registry.function_attrs(op):
-                yield from (
-                    name for name in node_defs.called_functions(node) if name in self.functions
-                )
+                yield from filter(self.functions.__contains__, node_defs.called_functions(node))
 
     def _callees_of(self, name: str) -> set[str]:
         if name not in self._callees:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from tfpkg._opening.options import Options
 from tfpkg._tensor_spec import TensorSpec, tensor_name
 from tfpkg.errors import ModelError, NotFoundError, OutOfRangeError
@@ -39,6 +37,9 @@ class Preparation:
             self.offers = offering.of_signatures(program)
             if options:
                 self._add_functions(options.signature)
+                usual = self.offers if len(self.offers) == 1 else _USUAL_NAMES
+                offered = (name for name in usual if name in self.offers)
+                self.default = options.signature or next(offered, None)
                 self._cut(options)
 
     @property
@@ -88,12 +89,15 @@ class Preparation:
 
     def _complete(self, spec: TensorSpec) -> None:
         """The graph has the last word on a type, and gives a shape that no signature declares."""
-        # A broken signature spoils no other, but a tensor that the caller names must be there.
-        with suppress(*(() if self._is_cut else (NotFoundError, OutOfRangeError))):
+        try:
             tensor = self._graph.output(spec.name)
-            spec.dtype = tensor.dtype
-            if self._is_cut and (spec.shape is None or self.program.format != "saved_model"):
-                spec.shape = tensor.shape
+        except (NotFoundError, OutOfRangeError):
+            if self._is_cut:
+                raise
+            return  # A broken signature spoils no other.
+        spec.dtype = tensor.dtype
+        if self._is_cut and (spec.shape is None or self.program.format != "saved_model"):
+            spec.shape = tensor.shape
 
     def _add_functions(self, asked: str | None) -> None:
         """A model with signatures offers a function only when `signature=` names the function."""
@@ -104,8 +108,6 @@ class Preparation:
         for number, (name, function) in enumerate(functions.items()):
             scope = f"{dataflow.FUNCTION_SCOPE}_{number}"
             self.offers[name] = offering.of_function(self.program, function, scope)
-        usual = self.offers if len(self.offers) == 1 else _USUAL_NAMES
-        self.default = asked or next((name for name in usual if name in self.offers), None)
 
     def _cut(self, options: Options) -> None:
         """Leave one offer, if the caller names tensors or the model is a bare graph."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from tfpkg._tensor_spec import tensor_name
 from tfpkg.errors import UnsupportedOpError
-from tfpkg.tf._analysis.dependencies import FunctionLibrary
+from tfpkg.tf._analysis.dependencies import FunctionLibrary, keep_only
 from tfpkg.tf._loading.programs import Program
 from tfpkg.tf._messages import node_defs
 from tfpkg.tf._serving.offering import Offer
@@ -37,13 +37,8 @@ def repair(program: Program, offers: Collection[Offer], startup: Iterable[str]) 
             if keep([spec.name]):
                 spec.name = _placeholder_for(spec.name, program, nodes)
                 keep([spec.name])
-    called = library.reached(nodes[name] for name in kept)
-    # The optimiser may swap a function for another that implements the same interface.
-    twins = {name for name, each in library.functions.items() if "api_implements" in each.attr}
-    called |= library.reached(calls=twins if twins & called else ())
-    functions = graph_def.library.function
-    _keep_only(program, graph_def.node, [node.name in kept for node in graph_def.node])
-    _keep_only(program, functions, [each.signature.name in called for each in functions])
+    if keep_only(graph_def, [nodes[name] for name in kept], library):
+        program.serialized = None
 
 
 def _placeholder_for(tensor: str, program: Program, nodes: dict[str, Any]) -> str:
@@ -57,10 +52,3 @@ def _placeholder_for(tensor: str, program: Program, nodes: dict[str, Any]) -> st
         nodes[name] = node_defs.add(graph_def, "Placeholder", name, dtype=code, shape=shape)
         program.serialized = None
     return tensor_name(name)
-
-
-def _keep_only(program: Program, messages: Any, wanted: list[bool]) -> None:
-    for index in reversed(range(len(wanted))):
-        if not wanted[index]:
-            del messages[index]
-            program.serialized = None
