@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 import support
 import tfpkg
 from tfpkg import errors
+from tfpkg._conversion.comparison import seeded_inputs
 
 DEALT = [0, 2, 4, 1, 3, 5]
 REFUSAL = r"input 'x' takes float32\[.*fixed at \d.*predict\(\)"
@@ -99,7 +100,7 @@ def test_table_stays_whole_whatever_its_length(batch, entries, count):
 
 def unknown(ops, x):
     """`x`, behind an op that the proof has no rule for."""
-    return ops.ensure_shape(x, x.shape)
+    return ops.prevent_gradient(x)
 
 
 @pytest.mark.parametrize("batch_size", [None, 1, 2])
@@ -141,7 +142,7 @@ def test_rows_that_are_joined_past_unknown_ops_are_cut_together():
 
     model, x = graph(towers, a=[None, 3], b=[None, 3]), rows(5, 3)
     assert_array_equal(model.predict(a=x, b=-x, batch_size=2)["y:0"], np.hstack([x, -x]))
-    assert [plan.batch for plan in model.default_signature._endpoint.plans.values()] == [2]
+    assert batches(model) == [2]
 
 
 def test_predict_chooses_no_batch_size_that_the_answer_depends_on():
@@ -209,6 +210,41 @@ def test_predict_refuses_to_mix_rows_unasked():
     with pytest.raises(errors.InvalidArgumentError, match="op 'Mean' mixes the rows"):
         model.predict(rows(4, 1))
     assert model.predict(rows(4, 1), batch_size=2)["y:0"].ravel().tolist() == [-0.5, 0.5] * 2
+
+
+def batches(model):
+    return [plan.batch for plan in model.default_signature._endpoint.plans.values()]
+
+
+def test_rows_share_a_batch_past_an_unknown_op_only_on_request():
+    def by_number(ops, x):
+        return ops.gather_nd(x, ops.cast(ops.zeros_like(x), np.int32))  # Each gets the first row.
+
+    x = rows(3, 1) + 1
+    assert_array_equal(graph(by_number, x=[None, 1]).predict(x)["y:0"], x)
+    model = graph(unknown, x=[None, 1])
+    assert_array_equal(model.predict(x, batch_size=2)["y:0"], x)
+    assert batches(model) == [2]
+    fixed = graph(unknown, x=[2, 1])
+    with pytest.raises(errors.InvalidArgumentError, match=r"padding 3 rows might .*batch_size="):
+        fixed.predict(x)
+    assert_array_equal(fixed.predict(x, batch_size=2)["y:0"], x)
+
+
+@pytest.mark.parametrize(
+    ("source", "engine"),
+    [
+        *((f"lite_flex/{name}.tflite", None) for name in ("lstm_gru", "bidirectional", "masked")),
+        ("conversion/recurrent", None),
+        pytest.param("conversion/recurrent", "lite", marks=pytest.mark.slow),
+    ],
+)
+def test_recurrent_models_keep_their_batches(source, engine):
+    model = tfpkg.load(support.FIXTURES / source, engine=engine)
+    inputs = seeded_inputs(model.default_signature.inputs, batch=5, length=4, integers_below=3)
+    for name, value in model.predict(inputs).items():
+        np.testing.assert_allclose(value, model(inputs)[name], atol=1e-6)
+    assert batches(model)[0] >= 5
 
 
 @pytest.mark.parametrize("batch", [1, 2, 3, None])

@@ -14,8 +14,11 @@ from tfpkg import errors
 
 FOLDER = Path(os.environ.get("TFPKG_TEST_ROW_GRAPHS", support.FIXTURES / "rows"))
 MIXING = """centre_rows scale_all cumsum_rows reverse_rows step_back first_row roll_rows shift_rows
-    pick_row pairs gram deal call_rows time_major"""
-UNPROVED = "by_place loop"
+    pick_row pairs gram deal call_rows time_major loop_rows recur_rows hand_over branch settle"""
+UNPROVED = "unknown open-by_count"
+# A constant has the batch's axis, and so may differ from row to row.
+PLACED = "recur 2-append 2-token 2-by_place 2-count_up 2-cut_table"
+COUNTING = "open-by_place open-count_up open-cut_table"
 
 
 @pytest.fixture(
@@ -48,23 +51,20 @@ def of_batch(signatures, *batches):
     return [(key, each) for key, each in signatures.items() if key.split("-")[0] in batches]
 
 
-def is_vouched_for(key, signature):
-    """Whether `predict` has only its caller's word that the rows are independent."""
-    return (
-        any(step in key for step in UNPROVED.split()) and not signature._endpoint.follow("x").mixer
-    )
+def verdict(proof):
+    if proof.unmixed:
+        return "apart" if proof.apart else "placed"
+    return "mixing" if proof.mixer or not (proof.lost or proof.batched) else "unproved"
 
 
 def test_each_step_is_proved_or_found_to_mix(signatures):
-    found = {}
-    for key, signature in of_batch(signatures, "open", "2"):
-        if key.count("-") == 1:
-            proof = signature._endpoint.follow("x")
-            mixes = proof.mixer or not (proof.lost or proof.batched)
-            found[key] = "apart" if proof.apart else "mixing" if mixes else "unproved"
-    verdicts = dict.fromkeys(MIXING.split(), "mixing") | dict.fromkeys(UNPROVED.split(), "unproved")
-    expected = {key: verdicts.get(key.split("-")[1], "apart") for key in found}
-    assert found == expected | {"open-by_place": "mixing"}  # It counts the rows as it runs.
+    lists = {"mixing": f"{MIXING} {COUNTING}", "unproved": UNPROVED, "placed": PLACED}
+    verdicts = {name: word for word, names in lists.items() for name in names.split()}
+    single = [key for key, _ in of_batch(signatures, "open", "long", "2") if key.count("-") == 1]
+    expected = {
+        key: verdicts.get(key) or verdicts.get(key.split("-")[1], "apart") for key in single
+    }
+    assert {key: verdict(signatures[key]._endpoint.follow("x")) for key in single} == expected
 
 
 @pytest.mark.parametrize("count", [1, 3, 4])
@@ -86,8 +86,8 @@ def test_predict_gives_what_the_declared_batches_give(signatures, count, batch_s
     x = rows(4)  # With a count of 3, the last row must not matter to the others.
     for key, signature in of_batch(signatures, "1", "2"):
         size = int(key[0])
-        if count % size and is_vouched_for(key, signature):
-            continue
+        if count % size and batch_size and signature._endpoint.follow("x").lost:
+            continue  # The caller has vouched for the padding.
         parts = [signature(part)["y"] for part in np.split(x, 4 // size)]
         joined = np.concatenate(parts) if len(parts[0]) == size else np.stack(parts)
         with contextlib.suppress(errors.InvalidArgumentError):
@@ -96,14 +96,12 @@ def test_predict_gives_what_the_declared_batches_give(signatures, count, batch_s
 
 def test_predict_mixes_no_rows_of_an_open_batch(signatures):
     x = rows(5)
-    for key, signature in of_batch(signatures, "open"):
+    for key, signature in of_batch(signatures, "open", "long"):
         proof = signature._endpoint.follow("x")
-        if is_vouched_for(key, signature):
-            continue
         try:
             outputs = signature.predict(x)
         except errors.InvalidArgumentError as error:
-            assert not proof.apart, f"{key}: {error}"
+            assert not proof.unmixed, f"{key}: {error}"
             continue
         parts = [signature(row[None])["y"] for row in x]
         assert_same(outputs, np.concatenate(parts) if len(parts[0]) == 1 else np.stack(parts), key)

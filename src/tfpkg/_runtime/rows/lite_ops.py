@@ -1,35 +1,17 @@
-"""A Lite signature, as the row proof reads it."""
+"""A Lite signature, with its loops and branches opened, as the row proof reads it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache, partial
+from typing import Any
 
-from tfpkg._runtime.rows.proof import Step, Wiring, kinds
-from tfpkg.lite._format import subgraphs
-from tfpkg.lite._format.schema import Entry, Schema
+from tfpkg._runtime.rows.proof import Wiring
+from tfpkg._runtime.rows.steps import MOST_NESTED, Function, Step, leading_to, opened
+from tfpkg.lite._format.effects import TIME_MAJOR
+from tfpkg.lite._format.schema import FLEX, Entry, Schema
+from tfpkg.lite._format.subgraphs import Op, Subgraph
 
-KINDS = kinds(
-    broadcast="""ABS ADD ATAN2 BITWISE_XOR BUCKETIZE CAST CEIL COMPLEX_ABS COS DENSIFY DEQUANTIZE
-        DIV ELU EQUAL EXP FAKE_QUANT FLOOR FLOOR_DIV FLOOR_MOD GELU GREATER GREATER_EQUAL HARD_SWISH
-        IMAG LEAKY_RELU LESS LESS_EQUAL LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC MAXIMUM
-        MINIMUM MUL NEG NOT_EQUAL POW PRELU QUANTIZE REAL RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1
-        RIGHT_SHIFT ROUND RSQRT SELECT_V2 SIGN SIN SQRT SQUARE SQUARED_DIFFERENCE SUB TANH
-        ZEROS_LIKE""",
-    aligned="ADD_N SELECT",
-    first_axis="""AVERAGE_POOL_2D CONV_2D CONV_3D DEPTHWISE_CONV_2D DEPTH_TO_SPACE EMBEDDING_LOOKUP
-        L2_POOL_2D MAX_POOL_2D RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SPACE_TO_DEPTH""",
-    deconvolution="CONV_3D_TRANSPOSE TRANSPOSE_CONV",
-    last_axis="L2_NORMALIZATION LOCAL_RESPONSE_NORMALIZATION LOG_SOFTMAX SOFTMAX TOPK_V2",
-    along="CUMSUM REVERSE_V2 SPLIT_V",
-    reduce="ARG_MAX ARG_MIN MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM",
-    reshape="EXPAND_DIMS RESHAPE SQUEEZE",
-    pad="MIRROR_PAD PAD PADV2",
-    concat="CONCATENATION",
-    dense="FULLY_CONNECTED",
-    matmul="BATCH_MATMUL",
-    shape="RANK SHAPE",
-    alike="GATHER ONE_HOT PACK RANGE SLICE SPLIT STRIDED_SLICE TILE TRANSPOSE UNPACK",
-)
 OPTIONS = {  # In the order of their fields.
     "BATCH_MATMUL": "adj_x adj_y",
     "CONCATENATION": "axis",
@@ -43,17 +25,51 @@ OPTIONS = {  # In the order of their fields.
 
 def wiring(schema: Schema, entry: Entry) -> Wiring:
     """The ops that lead to an entry's outputs."""
-    graph = subgraphs.Subgraph(schema, entry.subgraph)
-    needed = graph.upstream(entry.outputs.values())
-    ops = [
-        Step(op.name, KINDS.get(op.name, ""), op.inputs, op.outputs, partial(_option, op))
-        for op in graph.ops
-        if not needed.isdisjoint(op.outputs)
-    ]
-    shape = cache(lambda index: () if index < 0 else schema.declared_shape(entry.subgraph, index))
-    return Wiring(ops, entry.inputs, entry.outputs.values(), shape, graph.integers)
+    graph = cache(partial(Subgraph, schema))
+
+    def function(callers: tuple[Any, ...], number: int, arguments: Sequence[Any]) -> Function:
+        given, steps = dict(zip(graph(number).inputs, arguments, strict=False)), list[Step]()
+
+        def tensors(indices: list[int]) -> list[Any]:
+            return [given.get(index, (callers, number, index)) for index in indices]
+
+        for op in graph(number).ops:
+            ports = tensors(op.inputs), tensors(op.outputs)
+            step = Step(op.name, _type(op), *ports, partial(_option, op))
+            if op.name in ("IF", "WHILE") and len(callers) < MOST_NESTED:
+                call = partial(callee, (*callers, op.fields.position), op)
+                steps += opened(step._replace(type=op.name.title()), call)
+            else:
+                steps.append(step)
+        return steps, tensors(graph(number).outputs)
+
+    def callee(callers: tuple[Any, ...], op: Op, which: int, arguments: Sequence[Any]) -> Function:
+        return function(callers, op.callees[which], arguments)
+
+    @cache
+    def shape(tensor: Any) -> Any:
+        return () if tensor[2] < 0 else schema.declared_shape(*tensor[1:])
+
+    def integers(tensor: Any) -> Any:
+        return None if tensor[2] < 0 else graph(tensor[1]).integers(tensor[2])
+
+    inputs, outputs = (
+        {name: ((), entry.subgraph, index) for name, index in ports.items()}
+        for ports in (entry.inputs, entry.outputs)
+    )
+    steps = leading_to(function((), entry.subgraph, ())[0], outputs.values())
+    return Wiring(steps, inputs, outputs.values(), shape, integers)
 
 
-def _option(op: subgraphs.Op, name: str) -> int:
+def _type(op: Op) -> str:
+    """A user's custom op may have any name, and is not TensorFlow's op for that."""
+    is_known = op.name.isupper() or op.name.startswith((FLEX, "TensorList"))
+    return op.name.removeprefix(FLEX) if is_known else ""
+
+
+def _option(op: Op, name: str) -> int:
+    if op.name in TIME_MAJOR:
+        field, default = TIME_MAJOR[op.name]
+        return op.flag(field, default=default)
     read = op.flag if op.name == "BATCH_MATMUL" else op.option
     return read(OPTIONS[op.name].split().index(name))

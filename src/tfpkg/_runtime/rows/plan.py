@@ -1,8 +1,8 @@
 """The row plan: whether a call runs once, is cut into rows, or is refused.
 
 A model whose batch is fixed may have that size built in, and would mix other numbers of rows with
-no error. So each row gets what it gets at the declared size, or nothing is run. Whoever calls
-`predict` vouches for one thing that the graph may leave open: that the rows are independent.
+no error. So each row gets what it gets at the declared size, or nothing is run. Rows share a
+batch only if they are proved not to mix, or if the caller of `predict` asks for a batch size.
 """
 
 from __future__ import annotations
@@ -189,7 +189,7 @@ class _Cut:
         raise self._refusal(f"the model's batch is fixed at {size}, {advice}")
 
     def in_open_batches(self, asked: int | None) -> Plan:
-        """`predict` chooses a batch size only where no op is known to mix the rows."""
+        """`predict` chooses a batch size only where the rows are proved not to mix."""
         if self.model.state:  # The rows of a batch would share one state.
             return self.by_row._replace(batch=(self.carries and asked) or 1)
         if min(asked or self._best_batch(), self.count) <= 1:
@@ -197,7 +197,7 @@ class _Cut:
         proof = self._proof()
         if not (proof.batched or proof.lost) or _leading(self.model) != {None}:
             return self.by_row  # An output has no batch axis.
-        if asked or not proof.mixer:
+        if asked or proof.unmixed:
             return self._batched(asked, proof)
         if proof.lost:
             return self.by_row
@@ -216,16 +216,18 @@ class _Cut:
         has_rows = (proof.batched or proof.lost) and _leading(self.model) <= {size, None}
         if size > 1 and not has_rows:
             raise self._refusal("an output has no row for each of its rows, so use map()")
-        if self.count % size and (self.carries or proof.mixer):
-            mixing = f"reach the others at op {proof.mixer!r}"
-            harm = "enter the model's state" if self.carries else mixing
+        if self.count % size and (self.carries or not (proof.unmixed or (asked and proof.lost))):
+            harm = f"would reach the others at op {proof.mixer!r}"
+            if self.carries or proof.lost:
+                unproved = "might change the others (batch_size= vouches that it does not)"
+                harm = "would enter the model's state" if self.carries else unproved
             raise self._refusal(
-                f"padding {self.count} rows would {harm}, so give predict() a multiple of {size}"
+                f"padding {self.count} rows {harm}, so give predict() a multiple of {size}"
             )
         return self.by_row._replace(batch=size, pads=True)
 
     def _batched(self, asked: int | None, proof: Proof) -> Plan:
-        if proof.mixer or not self.model.compiles_shapes:
+        if not (proof.unmixed and self.model.compiles_shapes):
             return self.by_row._replace(batch=asked or self._best_batch())
         most = asked or 1 << self._best_batch().bit_length() - 1  # Powers of two, filled up.
         return self.by_row._replace(batch=min(most, 1 << (self.count - 1).bit_length()), pads=True)

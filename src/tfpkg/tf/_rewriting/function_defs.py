@@ -44,18 +44,20 @@ def define(
 
     ends = [*sources(results), *effects]
     needed = reachable(ends, lambda each: sources(each.inputs) + each.control_inputs)
+    by_name = {each.name: each for each in needed}
     # An import needs the library's version, which an empty graph has.
     graph_def = protos.message("tensorflow.GraphDef").FromString(Graph().to_graph_def())
     function = graph_def.library.function.add(
-        node_def=[each._node_def() for each in sorted(needed, key=lambda each: each.name)],
+        node_def=[by_name[name]._node_def() for name in sorted(by_name)],
         control_ret={each.name: each.name for each in effects},
     )
+    for node in function.node_def:  # The row proof reads these.
+        _record_shapes(node.attr, by_name[node.name].outputs)
     function.signature.control_output[:] = [each.name for each in effects]
     function.signature.is_stateful = any(map(_is_stateful, needed))
     for index, x in enumerate(inputs):
         function.signature.input_arg.add(name=arguments[x.name], type=x._code)
-        shapes = attr_values.encode("list(shape)", [x.shape], x.name)
-        function.arg_attr[index].attr["_output_shapes"].CopyFrom(shapes)
+        _record_shapes(function.arg_attr[index].attr, [x])
     for index, y in enumerate(results):
         function.signature.output_arg.add(name=f"tfpkg_y{index}", type=y._code)
         function.ret[f"tfpkg_y{index}"] = y.name
@@ -64,6 +66,11 @@ def define(
     function.signature.name = name
     target._import(graph_def, "the function")
     return name
+
+
+def _record_shapes(attrs: Any, outputs: Iterable[Output]) -> None:
+    shapes = attr_values.encode("list(shape)", [output.shape for output in outputs], "")
+    attrs["_output_shapes"].CopyFrom(shapes)
 
 
 def _is_stateful(operation: Operation) -> bool:
