@@ -257,6 +257,14 @@ case("Empty", {"dtype": f32, "init": True}, [2, 3], [0, 1])
 case("DynamicStitch", lambda o, a, b: o.dynamic_stitch([[0, 2], [1, 2]], [a, b]), (x[:2], x[2:4]))
 case("ConjugateTranspose", {}, (x, [1, 0]))
 case("SpaceToBatch", {"block_size": 2}, (normal(1, 4, 4, 2), [[1, 1], [0, 2]]))
+case(
+    "SpaceToBatchND and back in 5 axes",
+    lambda o, x: o.batch_to_space_nd(
+        o.neg(o.space_to_batch_nd(x, [2, 1, 2], [[0, 0]] * 3)), [2, 1, 2], [[0, 1]] * 3
+    ),
+    normal(1, 2, 3, 4, 2),
+    normal(2, 4, 3, 4, 2),
+)
 case("BatchToSpace", {"block_size": 2}, (normal(4, 2, 2, 2), [[1, 1], [0, 2]]))
 for shift in (2, -7, 0):
     case(f"Roll by {shift}", {}, (x, [shift], [0]), (x[:1], [shift], [0]))
@@ -288,6 +296,7 @@ for name, masks in {
     "[..., k]": {"ellipsis_mask": 1, "shrink_axis_mask": 2},
     "[None, k]": {"new_axis_mask": 1, "shrink_axis_mask": 2},
     "[0, k]": {"shrink_axis_mask": 3},
+    "[:, k] with k masked": {"begin_mask": 3, "end_mask": 3, "shrink_axis_mask": 2},
     "[..., k:k + 1]": {"ellipsis_mask": 1},
     "[..., None]": {"ellipsis_mask": 1, "new_axis_mask": 2},
 }.items():

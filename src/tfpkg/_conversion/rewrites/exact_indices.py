@@ -22,8 +22,9 @@ def _strided_slice(g: Site, x: Value, begin: Value, end: Value, strides: Value) 
     elif g["shrink_axis_mask"] and end.producer.op in ("Add", "AddV2"):
         end = spread(end, begin)  # The converter would make an offset of it, and take no item.
     end_mask = g["end_mask"] if unbounded else 1 << count  # Any further axis is taken whole anyway.
+    begin_mask = g["begin_mask"] & ~g["shrink_axis_mask"]  # Lite would take item 0 for any index.
     x = _with_indices_checked(g, x, begin, count)
-    return g.again(x, begin, end, strides, end_mask=end_mask)
+    return g.again(x, begin, end, strides, begin_mask=begin_mask, end_mask=end_mask)
 
 
 def _with_indices_checked(g: Site, x: Value, begin: Value, count: int) -> Value:
@@ -188,6 +189,8 @@ def _block_margins(g: Site, x: Value, blocks: Value, margins: Value) -> Replacem
     """A dilated convolution computes its own margins, and a check would keep it from fusing."""
     beside = g.readers if g.op == "SpaceToBatchND" else {x.producer.op}
     is_dilation = any("Conv" in op or op in ("ExpandDims", "Squeeze") for op in beside)
+    if not is_dilation and x.rank is None and blocks.size(0) > 2:
+        return Flex("Lite's kernel takes at most four axes")
     if is_dilation or (margins.constant is not None and np.all(margins.constant >= 0)):
         return None
     return g.again(x, blocks, g.require(margins >= 0, margins, "a padding or a crop is negative"))

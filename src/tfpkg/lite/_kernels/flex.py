@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from tfpkg.tf._capi import datatypes, registry
 
 _NAME = "op"
 _RESOURCE = datatypes.CODES["resource"]
+_TAKE_BLOCKS = ("SpaceToBatchND", "BatchToSpaceND")  # No graph has these without input 1's shape.
 _FIRST_ID = 1 << 30  # Far from the numbers that Lite gives its own variables and tables.
 
 
@@ -36,14 +38,19 @@ class FlexSession:
         node_def: Any,
         inputs: Sequence[DType | None],
         outputs: Sequence[DType | None],
+        block_axes: int | None = None,
     ) -> Callable[..., tuple[Array, ...]]:
         """One node, as a function of its input arrays. A dtype of None stands for a resource."""
+        if op_type in _TAKE_BLOCKS and block_axes is None:
+            sized = cache(partial(self.function, op_type, node_def, inputs, outputs))
+            return lambda x, block, margins: sized(block.size)(x, block, margins)
         resources_in, resources_out = ([d is None for d in side] for side in (inputs, outputs))
         _require_runnable(op_type, makes_resource=any(resources_out))
         self._nodes += 1
         graph, scope = self._graph, f"node_{self._nodes}"
+        graph_def = _graph_def(op_type, node_def, inputs, outputs, block_axes)
         try:
-            graph.import_graph_def(_graph_def(op_type, node_def, inputs, outputs), prefix=scope)
+            graph.import_graph_def(graph_def, prefix=scope)
             fetches = [
                 f"{scope}/output_{position}:0" if resource else f"{scope}/{_NAME}:{position}"
                 for position, resource in enumerate(resources_out)
@@ -97,7 +104,11 @@ def _require_runnable(op_type: str, *, makes_resource: bool) -> None:
 
 
 def _graph_def(
-    op_type: str, original: Any, inputs: Sequence[DType | None], outputs: Sequence[DType | None]
+    op_type: str,
+    original: Any,
+    inputs: Sequence[DType | None],
+    outputs: Sequence[DType | None],
+    block_axes: int | None,
 ) -> bytes:
     graph = protos.message("tensorflow.GraphDef")()
     node = graph.node.add(name=_NAME, op=op_type)
@@ -109,7 +120,10 @@ def _graph_def(
     for position, dtype in enumerate(inputs):
         source = graph.node.add(name=f"input_{position}", op="Placeholder")
         source.attr["dtype"].type = datatypes.code_of(STRING if dtype is None else dtype)
-        source.attr["shape"].shape.unknown_rank = True
+        if position == 1 and block_axes is not None:
+            source.attr["shape"].shape.dim.add(size=block_axes)
+        else:
+            source.attr["shape"].shape.unknown_rank = True
         if dtype is None:
             name = f"handle_{position}"
             source = graph.node.add(name=name, op="GetSessionTensor", input=[source.name])
