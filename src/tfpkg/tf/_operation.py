@@ -264,12 +264,12 @@ class GraphView(Closing):
             pointer = tensorflow().TF_GraphOperationByName(graph, encoded)
             return Operation(self, pointer) if pointer else None
 
-    def _as_element(self, value: Any, what: str) -> Operation | Output:
+    def _as_element(self, value: Any, what: str, kinds: str) -> Operation | Output:
         """As in TensorFlow 1, `x:0` names an output and `x` an operation."""
         if isinstance(value, str):
             return self.output(value) if ":" in value else self.operation(value)
         if not isinstance(value, (Output, Operation)):
-            raise calls.wrong_type(what, "an Output, an Operation or a name", value)
+            raise calls.wrong_type(what, f"{kinds} or its name", value)
         if value._graph is self:
             return value
         if value._graph.closed:
@@ -278,14 +278,16 @@ class GraphView(Closing):
 
     def _as_output(self, value: Any, what: str) -> Output:
         """The same, where a name, or an operation with a sole output, stands for that output."""
-        found = self.output(value) if isinstance(value, str) else self._as_element(value, what)
+        if isinstance(value, str):
+            return self.output(value)
+        found = self._as_element(value, what, "an Output")
         if isinstance(found, Operation) and found._output_count != 1:
             raise calls.wrong_type(what, "an Output or its name", value)
         return found.output() if isinstance(found, Operation) else found
 
     def _as_operation(self, value: Any, what: str) -> Operation:
         """The same, where an output stands for its operation."""
-        found = self._as_element(value, what)
+        found = self._as_element(value, what, "an Operation")
         return found.operation if isinstance(found, Output) else found
 
 

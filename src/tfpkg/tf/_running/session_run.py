@@ -48,7 +48,9 @@ class SessionRun(SessionCall):
         self, session: NativeSession, inline_below: float, fetches: Any, feeds: Any, targets: Any
     ) -> None:
         self._session, graph = session, session.graph
-        fetches = [graph._as_element(fetch, "the fetch") for fetch in fetches]
+        fetches = [
+            graph._as_element(each, "the fetch", "an Output, an Operation") for each in fetches
+        ]
         feeds = [graph._as_output(feed, "the feed") for feed in feeds]
         operations = [graph._as_operation(target, "the target") for target in targets]
         operations += (fetch for fetch in fetches if isinstance(fetch, Operation))
