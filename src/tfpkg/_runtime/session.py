@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os.path import realpath
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from tfpkg._native.arrays import STRING, Array
 from tfpkg._runtime.base import Endpoint
-from tfpkg._runtime.session_runs import Run, SessionRuns
+from tfpkg._runtime.session_runs import SessionRuns
 from tfpkg._tensor_spec import TensorSpec, fits, spellings
 from tfpkg._util.lazy import lazy
 from tfpkg.errors import InvalidArgumentError, StatusError
@@ -56,19 +57,15 @@ class SessionBackend(SessionRuns):
 
 
 class SessionEndpoint(Endpoint):
-    """Runs an offer. `fed` names the inputs that get values; the default is all of them."""
+    """Runs an offer."""
 
     backend: SessionRuns
     batch_bytes = 1 << 20
 
-    def __init__(
-        self, backend: SessionRuns, offer: Offer, fed: Sequence[str] | None = None
-    ) -> None:
+    def __init__(self, backend: SessionRuns, offer: Offer) -> None:
         self.backend, self.offer = backend, offer
-        self.inputs = offer.inputs if fed is None else {name: offer.inputs[name] for name in fed}
-        self.outputs = offer.outputs
+        self.inputs, self.outputs = offer.inputs, offer.outputs
         self._feeds = {name: spec.name for name, spec in self.inputs.items()}
-        self._run = Run.of(offer, self._feeds.values())
         self._narrower: dict[tuple[str, ...], SessionEndpoint] = {}
         optional = any(spec.optional for spec in self.inputs.values())
         self.is_flexible = bool(optional or offer.groups or offer.unused or offer.function)
@@ -90,13 +87,13 @@ class SessionEndpoint(Endpoint):
     @property
     def stateful(self) -> bool:
         """Whether the ops that this signature runs change any state."""
-        return self.backend.effects(self._run) != Effects()
+        return self.backend.effects(self.offer) != Effects()
 
     @lazy
     def _route(self) -> dataflow.Route:
         with self.backend.life:
             outline = self.backend.graph._outline()
-        return dataflow.Route(outline, [*self.offer.fetches, *self.offer.targets], self._feeds)
+        return dataflow.Route(outline, self.offer.ends, self._feeds)
 
     @lazy
     def _wiring(self) -> Wiring | None:
@@ -156,8 +153,10 @@ class SessionEndpoint(Endpoint):
         """The endpoint for these values. `held` are defaults, and ragged and sparse values."""
         fed = {*given, *held}.union(*(g.parts for k, g in self.offer.groups.items() if k in held))
         names = tuple(name for name in self.inputs if name in fed)
-        if (endpoint := self._narrower.get(names)) is None:
-            endpoint = self._narrower[names] = SessionEndpoint(self.backend, self.offer, names)
+        endpoint = self if len(names) == len(self.inputs) else self._narrower.get(names)
+        if endpoint is None:
+            offer = replace(self.offer, inputs={name: self.inputs[name] for name in names})
+            endpoint = self._narrower[names] = SessionEndpoint(self.backend, offer)
         values = {name: given[name] for name in names if name in given}
         values |= {k: np.arange(len(v)) for k, v in held.items() if not isinstance(v, np.ndarray)}
         return _HoldingEndpoint(endpoint, list(values), held) if held else endpoint, values
@@ -180,7 +179,7 @@ class SessionEndpoint(Endpoint):
                     f"op {op!r} was built for another number of channels\n  {misfit}"
                 )
         try:
-            return dict(zip(self.outputs, self.backend.run(self._run, arrays), strict=True))
+            return dict(zip(self.outputs, self.backend.run(self.offer, arrays), strict=True))
         except StatusError as error:
             if not failures.is_from_an_op(error):
                 raise

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from tfpkg._native import protos
 from tfpkg._native.arrays import Array
@@ -22,19 +21,6 @@ from tfpkg.tf._serving.preparing import Preparation
 from tfpkg.tf._serving.variables import Variables
 
 
-class Run(NamedTuple):
-    """The names of what a run computes, and of what it is given."""
-
-    fetches: tuple[str, ...]
-    targets: tuple[str, ...]
-    feeds: tuple[str, ...]
-
-    @classmethod
-    def of(cls, offer: Offer, feeds: Iterable[str]) -> Run:
-        """The run of an offer."""
-        return cls(tuple(offer.fetches), tuple(offer.targets), tuple(feeds))
-
-
 class SessionRuns(Backend):
     """One session. Calls from several threads overlap, unless they write its variables."""
 
@@ -51,11 +37,11 @@ class SessionRuns(Backend):
         except BaseException:
             self._free()
             raise
-        self.offers, self._all_offers = preparation.offers, preparation.all_offers
+        self.offers = preparation.offers
         self.default_signature = preparation.default or DEFAULT_SIGNATURE
         self._turn, self._variables = Turn(self.life), Variables(self.graph)
-        self._effects: dict[Run, Effects] = {}
-        self._callables: dict[Run, Callable[..., list[Array]]] = {}
+        self._effects: dict[Offer, Effects] = {}
+        self._callables: dict[Offer, Callable[..., list[Array]]] = {}
         # For each set of variables that runs have written, the values from before the first run.
         self._undo: dict[frozenset[str], dict[str, list[Array]]] = {}
         self._spoiled = False  # A run may have changed state that only a new session forgets.
@@ -63,27 +49,28 @@ class SessionRuns(Backend):
     @lazy
     def stateful(self) -> bool:
         """Whether any signature writes a variable, a table or a queue, or draws seeded numbers."""
-        return any(self.effects(Run.of(each, each.feeds)) != Effects() for each in self._all_offers)
+        offers = (each for o in self.offers.values() for each in o.traces.values() or [o])
+        return any(self.effects(offer) != Effects() for offer in offers)
 
-    def effects(self, run: Run) -> Effects:
-        """What a run changes."""
-        if run not in self._effects:
+    def effects(self, offer: Offer) -> Effects:
+        """What a run of an offer changes."""
+        if offer not in self._effects:
             with self.life:
-                self._effects[run] = self.graph._effects((*run.fetches, *run.targets), run.feeds)
-        return self._effects[run]
+                self._effects[offer] = self.graph._effects(offer.ends, offer.feeds)
+        return self._effects[offer]
 
-    def run(self, run: Run, arrays: Sequence[Array]) -> list[Array]:
+    def run(self, offer: Offer, arrays: Sequence[Array]) -> list[Array]:
         """Run under the model's policy for state. The caller holds a lease."""
-        effects, afresh = self.effects(run), self.state == "reset" and self.stateful
+        effects, afresh = self.effects(offer), self.state == "reset" and self.stateful
         # A turn would starve the run that is waited for.
         if afresh or (effects.variables and not effects.waits):
             with self._turn:
                 if afresh:
                     self._reset()
-                return self._run_or_undo(run, arrays, effects)
-        return self._run(run, arrays, lasting=effects.other)
+                return self._run_or_undo(offer, arrays, effects)
+        return self._run(offer, arrays, lasting=effects.other)
 
-    def _run_or_undo(self, run: Run, arrays: Sequence[Array], effects: Effects) -> list[Array]:
+    def _run_or_undo(self, offer: Offer, arrays: Sequence[Array], effects: Effects) -> list[Array]:
         """A run that fails or is cancelled leaves the variables and tables as they were."""
         try:
             before, lasting = self._variables.read(self.session, effects.variables), effects.other
@@ -91,25 +78,25 @@ class SessionRuns(Backend):
             before, lasting = {}, True
         self._undo.setdefault(effects.variables, before)
         try:
-            return self._run(run, arrays, lasting)
+            return self._run(offer, arrays, lasting)
         except BaseException:
             self._variables.write(self.session, before)
             raise
 
-    def _run(self, run: Run, arrays: Sequence[Array], lasting: bool) -> list[Array]:
+    def _run(self, offer: Offer, arrays: Sequence[Array], lasting: bool) -> list[Array]:
         """With `lasting`, the run changes state that cannot be put back."""
         self.life.require_not_cancelled()
         if lasting:
             self._spoiled = True
-        if run not in self._callables:
-            self._callables[run] = self._callable(run)
-        results = self._callables[run](*arrays)
+        if offer not in self._callables:
+            self._callables[offer] = self._callable(offer)
+        results = self._callables[offer](*arrays)
         if not lasting:  # The C API cannot stop a run, so its result is dropped.
             self.life.require_not_cancelled()
         return results
 
-    def _callable(self, run: Run) -> Callable[..., list[Array]]:
-        return self.session.make_callable([*run.fetches], run.feeds, targets=run.targets)
+    def _callable(self, offer: Offer) -> Callable[..., list[Array]]:
+        return self.session.make_callable(offer.fetches, offer.feeds, targets=offer.targets)
 
     def _new_session(self) -> Session:
         threads = self.options.threads

@@ -16,12 +16,12 @@ from tfpkg._opening import finding
 from tfpkg._opening.options import Options
 from tfpkg._runtime.lite import LiteBackend
 from tfpkg._runtime.session import SessionBackend
-from tfpkg._runtime.session_runs import Run
 from tfpkg.cli._measuring import timing
 from tfpkg.errors import ResourceExhaustedError, UnimplementedError
 from tfpkg.lite._format.schema import Schema
 from tfpkg.lite._format.subgraphs import subgraphs
 from tfpkg.model import Model, start_backend
+from tfpkg.tf._serving.offering import Offer
 
 BUILT_IN, XNNPACK, TENSORFLOW = "built-in", "xnnpack", "tensorflow"
 
@@ -143,12 +143,12 @@ class _TracingBackend(SessionBackend):
         self.traces: list[Any] = []
         super().__init__(found, options)
 
-    def _callable(self, run: Run) -> Callable[..., list[Array]]:
-        return partial(self._traced, run)
+    def _callable(self, offer: Offer) -> Callable[..., list[Array]]:
+        return partial(self._traced, offer)
 
-    def _traced(self, run: Run, *arrays: Array) -> list[Array]:
+    def _traced(self, offer: Offer, *arrays: Array) -> list[Array]:
         # Not through `Session.run`, which checks shapes that a model's call leaves to the ops.
-        prepared = self.session._prepared(run.fetches, run.feeds, run.targets)
+        prepared = self.session._prepared(offer.fetches, tuple(offer.feeds), offer.targets)
         results, stats = prepared.run_with(arrays, None, None, trace=True)
         self.traces.append(stats)
         return [array for array in prepared.spread(results, arrays) if array is not None]

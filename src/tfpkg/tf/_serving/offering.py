@@ -61,6 +61,11 @@ class Offer:
         return [info.name for info in self.outputs.values()]
 
     @property
+    def ends(self) -> list[str]:
+        """All that a run computes: the fetches and the targets."""
+        return [*self.fetches, *self.targets]
+
+    @property
     def feeds(self) -> list[str]:
         """The names of the inputs' tensors."""
         return [info.name for info in self.inputs.values()]

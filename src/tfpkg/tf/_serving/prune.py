@@ -32,7 +32,7 @@ def repair(program: Program, offers: Collection[Offer], startup: Iterable[str]) 
     if refusal := keep(startup):
         raise refusal
     for offer in offers:
-        offer.refusal = offer.refusal or keep([*offer.fetches, *offer.targets], offer.feeds)
+        offer.refusal = offer.refusal or keep(offer.ends, offer.feeds)
         for spec in () if offer.refusal else offer.inputs.values():
             if keep([spec.name]):
                 spec.name = _placeholder_for(spec.name, program, nodes)
