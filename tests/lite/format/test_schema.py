@@ -78,7 +78,7 @@ def test_op_codes(generated):
 
 def test_types(generated):
     enums = generated[1]
-    for name in "INT32", "INT64", "RESOURCE", "VARIANT":
+    for name in "FLOAT32", "INT32", "INT64", "BOOL", "INT8", "RESOURCE", "VARIANT":
         assert getattr(subgraphs, name) == enums["TensorType"][name]
     assert enums["QuantizationDetails"]["BlockwiseQuantization"] == schema._BLOCKWISE
 

@@ -116,6 +116,13 @@ def test_ops_that_litert_gets_wrong_stay_on_the_cpu(key):
     assert on_gpu._backend.report["ops_on_gpu"] < on_gpu._backend.report["ops"]
 
 
+def test_only_a_divisor_that_cannot_be_huge_goes_to_the_gpu():
+    softsign = tfpkg.load(path("traps"), device="gpu", signature="softsign")
+    np.testing.assert_array_equal(*softsign(np.full((4, 6), 3e38, "f")).values(), 1)
+    report = tfpkg.load(path("unit"), device="gpu")._backend.report
+    assert report["ops_on_gpu"] == report["ops"]
+
+
 def test_empty_tensor_inside_the_model_is_left_to_the_cpu(compiled):
     on_gpu, on_cpu = both("inner_empty")
     x = floats(1, 2, 3)

@@ -6,29 +6,19 @@ the shapes of the inputs. All else stays on tfpkg's own Lite, with its checks an
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tfpkg._native.arrays import Array
-from tfpkg._runtime.gpu.ops import (
-    ON_GPU,
-    OPAQUE,
-    ROUNDS,
-    Shape,
-    has_right_form,
-    never_negative,
-    sizing_operands,
-)
+from tfpkg._runtime.gpu.ops import Forms, is_opaque, sizing_operands
 from tfpkg.lite._format import schema as fields
-from tfpkg.lite._format.editing import GRAPH, OP, TENSOR, Table, indices, rewrite, signature
+from tfpkg.lite._format.editing import TENSOR, Draft, Table
 from tfpkg.lite._format.schema import Entry, Schema
-from tfpkg.lite._format.subgraphs import Op, Subgraph
-
-_FLOAT32, _BOOL, _INT8 = 0, 6, 9  # The file's numbers for types.
+from tfpkg.lite._format.subgraphs import INT8, Op, Subgraph
 
 
 class Stage(NamedTuple):
@@ -53,8 +43,7 @@ class Stages:
         made = {index for op in graph.ops for index in op.outputs}
         self._stored = {-1, *range(len(graph.tensors))} - made - set(graph.inputs)
         self._unpacking: list[Op] = []  # Each stage unpacks the weights that it uses.
-        self.fixed, self._positive = set(self._stored), never_negative(graph.ops)
-        self._rounded = {op.inputs[0] for op in graph.ops if op.name in ROUNDS}
+        self.fixed = set(self._stored)
         self.obstacle: str | None = None
         """Why the signature is not for a GPU, if it is not."""
         numbered = self._number()
@@ -75,6 +64,8 @@ class Stages:
     def _number(self) -> dict[int, list[Op]]:
         """Put each op in the first stage that can run it. The odd stages are the GPU's."""
         graph, last = self._graph, 2 * len(self._graph.ops) + 2
+        shape = partial(self._schema.declared_shape, self._entry.subgraph)
+        forms = Forms(graph, shape)
         numbered: dict[int, list[Op]] = defaultdict(list)
         stage_of: dict[int, int] = defaultdict(int)
         sized_by_data: dict[int, str] = {}
@@ -90,17 +81,16 @@ class Stages:
             if number != last and not self.fixed.issuperset(sizing_operands(op)):
                 causes.append(op.name)
             sized_by_data |= dict.fromkeys(op.outputs if causes else (), "".join(causes[:1]))
-            if causes or number == last or self._is_opaque(op) or needed.isdisjoint(op.outputs):
+            if causes or number == last or is_opaque(op) or needed.isdisjoint(op.outputs):
                 number = last
             elif op.name in ("SHAPE", "RANK") or self.fixed.issuperset(op.inputs):
                 self.fixed.update(op.outputs)
-            elif self._suits_gpu(op) != number % 2:
+            elif forms.suits_gpu(op, self.fixed) != number % 2:
                 number += 1
             numbered[number].append(op)
             stage_of.update(dict.fromkeys(op.outputs, number))
         for name, index in self._entry.outputs.items():
-            declared = self._schema.declared_shape(self._entry.subgraph, index)
-            if index in sized_by_data and (declared is None or None in declared):
+            if index in sized_by_data and ((declared := shape(index)) is None or None in declared):
                 self.obstacle = (
                     f"the shape of its output {name!r} depends on the data, "
                     f"at op {sized_by_data[index]}"
@@ -108,21 +98,6 @@ class Stages:
             if index in self._stored:
                 numbered[last] += []
         return numbered
-
-    def _is_opaque(self, op: Op) -> bool:
-        code = self._schema.op_codes[op.fields.number(fields.OP_CODE)]
-        return code.builtin == fields.CUSTOM or bool(OPAQUE.fullmatch(op.name))
-
-    def _suits_gpu(self, op: Op) -> bool:
-        if op.name == "DIV" and op.outputs[0] in self._rounded:
-            return False  # A GPU multiplies by a reciprocal, and 1.3 // 0.1 would be off by one.
-        varying = {*op.inputs, *op.outputs} - self.fixed
-        types = {self._graph.tensors[index].byte(fields.TENSOR_TYPE) for index in varying}
-        suits = op.name in ON_GPU and types <= {_FLOAT32, _BOOL}
-        return suits and has_right_form(op, self._shape, self.fixed, self._positive)
-
-    def _shape(self, index: int) -> Shape:
-        return self._schema.declared_shape(self._entry.subgraph, index) or ()
 
     def _stage(self, on_gpu: bool, ops: list[Op], needed: set[int]) -> Stage:
         made = {index for op in ops for index in op.outputs}
@@ -153,7 +128,7 @@ class Stages:
     def has_8_bit_weights(self) -> bool:
         """Whether an op of the GPU's multiplies floats by integers."""
         read = {i for stage in self.all if stage.on_gpu for op in stage.ops for i in op.inputs}
-        return not read.isdisjoint(self._graph.of_type(_INT8))
+        return not read.isdisjoint(self._graph.of_type(INT8))
 
     def write(
         self, stages: Sequence[Stage], values: Mapping[int, Array] | None = None
@@ -162,58 +137,53 @@ class Stages:
 
         With the `values` that a run gave, it is a model for those shapes alone.
         """
-        root = self._schema.root
-        buffers: list[Any] = list(root.items(fields.MODEL_BUFFERS))
-        graphs: list[Any] = []
-        if any(op.callees or self._is_opaque(op) for stage in stages for op in stage.ops):
-            graphs += root.items(fields.MODEL_SUBGRAPHS)  # Ops call them by number.
-            for entry in (self._schema.main, *self._schema.signatures.values()):
-                graphs[entry.subgraph] = _graph([], [], [], [])
-        signatures: list[Table] = []
+        draft = Draft(self._schema)
+        # Some of the metadata describes the subgraphs that are gone.
+        draft.signatures, draft.metadata = [], []
+        if any(is_opaque(op) for stage in stages for op in stage.ops):  # Ops call them by number.
+            for entry in self._schema.all_entries:
+                draft.graphs[entry.subgraph] = self._part([], [], [], [])
+        else:
+            draft.graphs = []
         for stage in stages:
             ops = self._with_unpacking(stage)
             used = {index for op in ops for index in (*op.inputs, *op.outputs)}
             order = sorted(used.union(stage.outputs) - {-1})
-            new = {-1: -1} | {index: position for position, index in enumerate(order)}
-            tensors = [self._tensor(index, values, buffers) for index in order]
-            inputs, outputs = ([new[i] for i in side] for side in (stage.inputs, stage.outputs))
-            ports = ({f"{n:06}": i for n, i in enumerate(side)} for side in (inputs, outputs))
-            signatures.append(signature(Entry(f"{len(signatures):06}", len(graphs), *ports)))
-            graphs.append(_graph(tensors, inputs, outputs, [_renumbered(op, new) for op in ops]))
-        changes = {
-            fields.MODEL_SUBGRAPHS: graphs,
-            fields.MODEL_SIGNATURES: signatures,
-            fields.MODEL_BUFFERS: buffers,
-            fields.MODEL_METADATA: None,  # Some of it describes the subgraphs that are gone.
-        }
-        return rewrite(self._schema, changes)
+            part = self._part(order, ops, stage.inputs, stage.outputs)
+            if values is not None:
+                part.tensors = [self._fixed(index, values, draft) for index in order]
+            sides = part.inputs, part.outputs
+            ports = ({f"{n:06}": index for n, index in enumerate(side)} for side in sides)
+            draft.signatures.append(Entry(f"{len(draft.signatures):06}", len(draft.graphs), *ports))
+            draft.graphs.append(part)
+        return draft.write()
+
+    def _part(self, tensors: list[int], ops: list[Op], *ports: list[int]) -> Subgraph:
+        """A subgraph of these tensors alone, numbered anew."""
+        new = ({-1: -1} | {index: position for position, index in enumerate(tensors)}).__getitem__
+        part = copy.copy(self._graph)
+        part.fields, part.tensors = None, [part.tensors[index] for index in tensors]
+        part.inputs, part.outputs = ([*map(new, side)] for side in ports)
+        part.ops = [
+            op._replace(inputs=[*map(new, op.inputs)], outputs=[*map(new, op.outputs)])
+            for op in ops
+        ]
+        return part
 
     def _with_unpacking(self, stage: Stage) -> list[Op]:
         read = {*stage.outputs, *(index for op in stage.ops for index in op.inputs)}
         weights = self._graph.upstream(read & self._stored)
         return [op for op in self._unpacking if op.outputs[0] in weights] + stage.ops
 
-    def _tensor(self, index: int, values: Mapping[int, Array] | None, buffers: list[Any]) -> Any:
-        changes: dict[int, Any] = {}
-        if values is not None:
-            changes[fields.TENSOR_SIGNATURE] = None
-            if index in values:
-                changes[fields.TENSOR_SHAPE] = indices(list(values[index].shape))
-            if index in values and index in self.fixed:
-                changes[fields.TENSOR_BUFFER] = len(buffers)
-                buffers.append(Table("*", {0: np.frombuffer(values[index].tobytes(), np.uint8)}))
+    def _fixed(self, index: int, values: Mapping[int, Array], draft: Draft) -> Table:
+        changes: dict[int, Any] = {fields.TENSOR_SIGNATURE: None}
+        if index in values:
+            changes[fields.TENSOR_SHAPE] = list(values[index].shape)
+            if index in self.fixed:
+                changes[fields.TENSOR_BUFFER] = draft.add_buffer(values[index].tobytes())
         return Table(TENSOR, changes, self._graph.tensors[index])
 
 
 def _inputs(ops: list[Op], constants: set[int]) -> list[int]:
     made = {index for op in ops for index in op.outputs}
     return sorted({index for op in ops for index in op.inputs} - made - constants)
-
-
-def _renumbered(op: Op, new: Mapping[int, int]) -> Table:
-    sides = {fields.OP_INPUTS: op.inputs, fields.OP_OUTPUTS: op.outputs}
-    return Table(OP, {f: indices([new[i] for i in side]) for f, side in sides.items()}, op.fields)
-
-
-def _graph(tensors: list[Any], inputs: list[int], outputs: list[int], ops: list[Table]) -> Table:
-    return Table(GRAPH, dict(enumerate([tensors, indices(inputs), indices(outputs), ops])))

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfpkg._runtime.rows.proof import Wiring
 from tfpkg._runtime.rows.steps import MOST_NESTED, Function, Step, leading_to, opened
-from tfpkg.lite._format.effects import TIME_MAJOR
+from tfpkg.lite._format.effects import is_time_major
 from tfpkg.lite._format.schema import FLEX, Entry, Schema
 from tfpkg.lite._format.subgraphs import Op, Subgraph
 
@@ -63,13 +63,12 @@ def wiring(schema: Schema, entry: Entry) -> Wiring:
 
 def _type(op: Op) -> str:
     """A user's custom op may have any name, and is not TensorFlow's op for that."""
-    is_known = op.name.isupper() or op.name.startswith((FLEX, "TensorList"))
+    is_known = not op.is_custom or op.name.startswith((FLEX, "TensorList"))
     return op.name.removeprefix(FLEX) if is_known else ""
 
 
 def _option(op: Op, name: str) -> int:
-    if op.name in TIME_MAJOR:
-        field, default = TIME_MAJOR[op.name]
-        return op.flag(field, default=default)
-    read = op.flag if op.name == "BATCH_MATMUL" else op.option
-    return read(OPTIONS[op.name].split().index(name))
+    if name == "time_major":
+        return is_time_major(op)
+    kind = "B" if op.name == "BATCH_MATMUL" else "<i"
+    return op.option(OPTIONS[op.name].split().index(name), kind)

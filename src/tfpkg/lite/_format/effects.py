@@ -54,9 +54,14 @@ def _is_layer(schema: Schema, subgraph: int, op: Op) -> bool:
     """Whether an op is an LSTM over several steps, which is fused only from a stateless layer."""
     if op.name not in TIME_MAJOR:
         return False
-    field, default = TIME_MAJOR[op.name]
     shape = schema.declared_shape(subgraph, op.inputs[0]) or ()
-    return len(shape) == 3 and shape[0 if op.flag(field, default=default) else 1] != 1
+    return len(shape) == 3 and shape[0 if is_time_major(op) else 1] != 1
+
+
+def is_time_major(op: Op) -> bool:
+    """Whether a fused LSTM has its steps on axis 0."""
+    field, default = TIME_MAJOR[op.name]
+    return bool(op.option(field, "B", default))
 
 
 def _uses_variables(graph: Subgraph) -> bool:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from tfpkg._native.arrays import Array
 from tfpkg._util.walks import reachable
 from tfpkg.lite._format import schema as fbs
 from tfpkg.lite._format.flatbuffer import Fields
 from tfpkg.lite._format.schema import Entry, Schema
 
 # The file's numbers for types, which are not the C API's.
-INT32, INT64, RESOURCE, VARIANT = 2, 4, 13, 14
+FLOAT32, INT32, INT64, BOOL, INT8, RESOURCE, VARIANT = 0, 2, 4, 6, 9, 13, 14
 
 # How many of an op's first options are subgraphs. A WHILE has its condition, then its body.
 _CALLEES = {"WHILE": 2, "IF": 2, "CALL_ONCE": 1}
@@ -24,17 +25,13 @@ class Op(NamedTuple):
     name: str
     inputs: list[int]
     outputs: list[int]
-    fields: Fields
+    fields: Any = None  # Its table in the file, which a new op lacks.
+    is_custom: bool = False
 
-    def option(self, field: int) -> int:
-        """An integer among a built-in op's options."""
-        options = self.fields.child(fbs.OP_OPTIONS)
-        return options.number(field) if options else 0
-
-    def flag(self, field: int, *, default: bool = False) -> bool:
-        """A bool among a built-in op's options."""
-        options = self.fields.child(fbs.OP_OPTIONS)
-        return bool(options and (options.byte(field) if options.locate(field) else default))
+    def option(self, field: int, kind: str = "<i", default: int = 0) -> int:
+        """One of a built-in op's options. `kind` is its type, as `struct` names it."""
+        options: Fields | None = self.fields.child(fbs.OP_OPTIONS)
+        return options.number(field, default, kind) if options else default
 
     @property
     def callees(self) -> list[int]:
@@ -43,38 +40,40 @@ class Op(NamedTuple):
 
 
 class Subgraph:
-    """One subgraph. An index that points outside the model raises IndexError."""
+    """One subgraph, which a `Draft` may change. An index out of the model raises IndexError."""
 
     def __init__(self, schema: Schema, index: int) -> None:
         self._root = schema.root
-        self.fields = fields = schema.graph(index)
-        names = [code.name for code in schema.op_codes]
-        self.tensors = list(fields.items(fbs.GRAPH_TENSORS))
+        fields = schema.graph(index)
+        self.fields: Fields | None = fields
+        self.tensors: list[Any] = list(fields.items(fbs.GRAPH_TENSORS))
         self.inputs = fields.numbers(fbs.GRAPH_INPUTS)
         self.outputs = fields.numbers(fbs.GRAPH_OUTPUTS)
-        self.ops = [
-            Op(
-                names[op.number(fbs.OP_CODE)],
-                op.numbers(fbs.OP_INPUTS),
-                op.numbers(fbs.OP_OUTPUTS),
-                op,
-            )
-            for op in fields.items(fbs.GRAPH_OPS)
-        ]
+        self.ops: list[Op] = []
+        for op in fields.items(fbs.GRAPH_OPS):
+            code = schema.op_codes[op.number(fbs.OP_CODE)]
+            ports = op.numbers(fbs.OP_INPUTS), op.numbers(fbs.OP_OUTPUTS)
+            self.ops.append(Op(code.name, *ports, op, code.builtin == fbs.CUSTOM))
+
+    def add(self, tensor: Any) -> int:
+        """Append a tensor's table, and return its index."""
+        self.tensors.append(tensor)
+        return len(self.tensors) - 1
 
     def of_type(self, kind: int) -> set[int]:
         """The tensors of one type."""
         tensors = enumerate(self.tensors)
         return {index for index, tensor in tensors if tensor.byte(fbs.TENSOR_TYPE) == kind}
 
+    def data(self, index: int) -> Array:
+        """A view of a tensor's bytes, which is empty unless it is a constant."""
+        buffer = self._root.item(fbs.MODEL_BUFFERS, self.tensors[index].number(fbs.TENSOR_BUFFER))
+        return buffer.array(fbs.BUFFER_DATA, "u1")
+
     def integers(self, index: int) -> list[int] | None:
         """The values of a constant of integers, flat. None for any other tensor."""
-        tensor = self.tensors[index]
-        dtype = {INT32: "<i4", INT64: "<i8"}.get(tensor.byte(fbs.TENSOR_TYPE))
-        data = self._root.item(fbs.MODEL_BUFFERS, tensor.number(fbs.TENSOR_BUFFER)).array(
-            fbs.BUFFER_DATA, "u1"
-        )
-        return data.view(dtype).tolist() if dtype and data.size else None
+        dtype = {INT32: "<i4", INT64: "<i8"}.get(self.tensors[index].byte(fbs.TENSOR_TYPE))
+        return self.data(index).view(dtype).tolist() if dtype and self.data(index).size else None
 
     def upstream(self, tensors: Iterable[int]) -> set[int]:
         """Some tensors, and all that they are computed from."""

@@ -6,22 +6,20 @@ import difflib
 from collections.abc import Mapping, Sequence
 
 from tfpkg.errors import InvalidArgumentError, NotFoundError
-from tfpkg.lite._format import schema as fbs
 from tfpkg.lite._format import subgraphs
-from tfpkg.lite._format.editing import GRAPH, Table, indices, rewrite, signature
+from tfpkg.lite._format.editing import Draft
 from tfpkg.lite._format.schema import Entry, Schema
 from tfpkg.lite._format.subgraphs import Op, Subgraph, inner_tensors
 
 
 def preserve_all(schema: Schema, original: Schema) -> memoryview:
     """The bytes of a model in which every tensor that a signature computes outlasts the run."""
-    graphs: list[object] = list(schema.root.items(fbs.MODEL_SUBGRAPHS))
+    draft = Draft(schema)
     for entry in schema.all_entries:
-        fields = schema.graph(entry.subgraph)
+        graph = draft.graphs[entry.subgraph]
         inner = (found.tensor for found in inner_tensors(original, entry).values())
-        outputs = list(dict.fromkeys([*fields.numbers(fbs.GRAPH_OUTPUTS), *inner]))
-        graphs[entry.subgraph] = Table(GRAPH, {fbs.GRAPH_OUTPUTS: indices(outputs)}, fields)
-    return rewrite(schema, {fbs.MODEL_SUBGRAPHS: graphs})
+        graph.outputs = list(dict.fromkeys([*graph.outputs, *inner]))
+    return draft.write()
 
 
 def select(schema: Schema, entries: Mapping[str, Entry], names: Sequence[str]) -> memoryview:
@@ -32,19 +30,19 @@ def select(schema: Schema, entries: Mapping[str, Entry], names: Sequence[str]) -
     if not names:
         raise InvalidArgumentError("outputs= names no tensor")
     choices = {key: _choices(schema, entry) for key, entry in entries.items()}
-    chosen = {
-        key: {name: known[name] for name in names}
+    chosen = [
+        entries[key]._replace(key=key, outputs={name: known[name] for name in names})
         for key, known in choices.items()
         if known.keys() >= set(names)
-    }
+    ]
     if not chosen:
         raise _not_found(names, choices)
-    graphs: list[object] = list(schema.root.items(fbs.MODEL_SUBGRAPHS))
-    for number in {entries[key].subgraph for key in chosen}:
-        wanted = (chosen[key].values() for key in chosen if entries[key].subgraph == number)
-        graphs[number] = _cut(Subgraph(schema, number), sorted(set().union(*wanted)))
-    signatures = [signature(entries[key]._replace(key=key, outputs=chosen[key])) for key in chosen]
-    return rewrite(schema, {fbs.MODEL_SUBGRAPHS: graphs, fbs.MODEL_SIGNATURES: signatures})
+    draft = Draft(schema)
+    for number in {entry.subgraph for entry in chosen}:
+        wanted = {i for entry in chosen if entry.subgraph == number for i in entry.outputs.values()}
+        _cut(draft.graphs[number], sorted(wanted))
+    draft.signatures = chosen
+    return draft.write()
 
 
 def _choices(schema: Schema, entry: Entry) -> dict[str, int]:
@@ -52,7 +50,7 @@ def _choices(schema: Schema, entry: Entry) -> dict[str, int]:
     return {**inner, **entry.outputs}
 
 
-def _cut(graph: Subgraph, outputs: list[int]) -> Table:
+def _cut(graph: Subgraph, outputs: list[int]) -> None:
     resources = graph.of_type(subgraphs.RESOURCE)
 
     def has_effect(op: Op) -> bool:
@@ -61,9 +59,8 @@ def _cut(graph: Subgraph, outputs: list[int]) -> Table:
     needed = graph.upstream(
         [*outputs, *(i for op in graph.ops if has_effect(op) for i in op.inputs)]
     )
-    ops = [op.fields for op in graph.ops if has_effect(op) or not needed.isdisjoint(op.outputs)]
-    changes = {fbs.GRAPH_OUTPUTS: indices(outputs), fbs.GRAPH_OPS: ops}
-    return Table(GRAPH, changes, graph.fields)
+    graph.ops = [op for op in graph.ops if has_effect(op) or not needed.isdisjoint(op.outputs)]
+    graph.outputs = outputs
 
 
 def _not_found(names: Sequence[str], choices: Mapping[str, Mapping[str, int]]) -> NotFoundError:
