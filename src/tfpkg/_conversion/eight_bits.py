@@ -83,22 +83,32 @@ class Calibrated:
         inner = {k: t.tensor for k, t in inner_tensors(self._schema, entry).items()}
         if not (names := [name for name, index in inner.items() if index in wanted]):
             return
-        lows: dict[int, float] = dict.fromkeys(wanted, 0)
-        highs = dict(lows)
+        peaks: dict[int, list[tuple[float, float]]] = {}
         with load(data, signature=key, outputs=names, state="carry") as model:
             for trial in progress.steps("Calibrating", trials):
                 for ports, arrays in (entry.inputs, trial.inputs), (inner, model(trial.inputs)):
                     for name, array in arrays.items():
                         if (index := ports[name]) in wanted:
-                            lows[index] = array.min(initial=lows[index])
-                            highs[index] = array.max(initial=highs[index])
-        for index in wanted:
-            if 0 < float(highs[index]) - float(lows[index]) < np.inf:
-                self._ranges[entry.subgraph, index] = lows[index], highs[index]
+                            ends = array.min(initial=0), array.max(initial=0)
+                            peaks.setdefault(index, []).append(ends)
+        for index, each in peaks.items():
+            low, high = (_with_headroom(side) for side in zip(*each, strict=True))
+            if 0 < high - low < np.finfo("f").max:
+                self._ranges[entry.subgraph, index] = low, high
 
     def _ranged(self, subgraph: int, op: Op) -> list[Place]:
         places = ((subgraph, index) for index in (*op.inputs, *op.outputs))
         return [place for place in places if place in self._ranges]
+
+
+def _with_headroom(peaks: Sequence[float]) -> float:
+    """One end of a range, from where each call reached.
+
+    One new call in n + 1 goes beyond all of n, and a clipped value costs far more than a coarser
+    step. So the end moves out by as much as the calls differ, and by less the more there are.
+    """
+    furthest, usual = float(max(peaks, key=abs)), sum(map(float, peaks)) / len(peaks)
+    return furthest + (furthest - usual) * min(2, 24 / len(peaks))
 
 
 def _activations(graph: Subgraph) -> set[int]:

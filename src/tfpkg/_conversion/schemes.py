@@ -18,6 +18,7 @@ from tfpkg.errors import ConversionError, Error
 from tfpkg.model import Model, load
 
 _GAIN = 1.05  # What a scheme must gain on the best so far, which keeps noise from choosing.
+_SEARCHED_SHARE = 0.8  # Of the tolerance. A search ends at its limit, and new inputs go further.
 _MOST_BLOCKS, _TRIALS_A_BLOCK = 12, 8
 _TIMED_SECONDS, _LEAST_ROUNDS = 0.3, 5
 
@@ -82,7 +83,7 @@ class Schemes:
             count = (low + high) // 2
             chosen = {layer for block in ranked[:count] for layer in block}
             mix = self._timed_as("mixed", self._calibrated.partly(chosen))
-            if self._passes(mix.data):
+            if self._passes(mix.data, _SEARCHED_SHARE):
                 low, found = count + 1, mix
             else:
                 high = count - 1
@@ -94,10 +95,10 @@ class Schemes:
             gaps = check.measure(model, self._seen[:_TRIALS_A_BLOCK])
         return max(gap.scaled_error for gap, _ in gaps.values())
 
-    def _passes(self, data: bytes) -> bool:
+    def _passes(self, data: bytes, share: float = 1) -> bool:
         with suppress(ConversionError), _load(data) as model:
-            self._judge.require(model, quantized=True)
-            return True
+            gaps = self._judge.require(model, quantized=True).values()
+            return max(gap.scaled_error for gap, _ in gaps) <= share * self._judge.tolerance
         return False
 
     def _timed_as(self, scheme: str, unfinished: bytes) -> Candidate:
