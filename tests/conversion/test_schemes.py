@@ -1,5 +1,6 @@
 """`quantize="int8"` and `"auto"`."""
 
+import itertools
 import json
 
 import numpy as np
@@ -51,11 +52,13 @@ def perceptron(outlier):
 def convert_here(tmp_path, monkeypatch):
     """Does the child's work in this process, where each quantised model has a given speed-up."""
 
+    folders = (tmp_path / f"model{number}" for number in itertools.count())
+
     def convert(graph, quantize, rows, tolerance=None, speedups=()):
         upcoming = iter(speedups)
         monkeypatch.setattr(schemes, "_shortest_times", lambda _: [next(upcoming, 2), 1])
         job = Job(Options(), quantize, tolerance, [rows])
-        return worker._convert(finding.find(graph), job, None, tmp_path / "model")
+        return worker._convert(finding.find(graph), job, None, next(folders))
 
     return convert
 
@@ -103,6 +106,24 @@ def test_an_example_that_is_held_out_is_checked_but_sets_no_range(frozen, conver
     rows[min(worker.trials.held_out(8))] = 3
     with pytest.raises(ConversionError, match="give a larger tolerance, or use quantize='auto'"):
         convert_here(frozen(perceptron(1), (None, 64)), "int8", rows)
+
+
+def test_a_range_has_room_for_inputs_that_go_further(frozen, convert_here):
+    graph = frozen(lambda ops, x: ops.mat_mul(x, np.eye(64, dtype="f") / 2, name="y"), (None, 64))
+    rows = np.linspace(1, 2, 4, dtype="f")[:, None] * np.ones(64, "f")
+    model = tfpkg.load(convert_here(graph, "int8", rows).data)
+    np.testing.assert_allclose(model(rows[:1] * 2.8)["y:0"], 1.4, atol=0.02)
+
+
+def test_the_search_for_a_mix_stops_short_of_the_tolerance(frozen, convert_here):
+    graph, rows = frozen(perceptron(1000), (None, 64)), normal(100, 64)
+
+    def error(tolerance):
+        report = convert_here(graph, "auto", rows, tolerance).report
+        return report["errors"]["serving_default"]["y:0"]
+
+    tight = error(0.2) * 1.1
+    assert error(tight) <= 0.8 * tight
 
 
 @pytest.mark.parametrize(
