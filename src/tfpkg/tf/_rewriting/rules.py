@@ -5,8 +5,8 @@
         return x / (g.abs(x) + 1)
 
 A rule is given a node's inputs, and returns what takes the place of the node's outputs. It returns
-None to leave the node to the op's next rule, or else as it is. A rule always sees the
-original graph, and what it builds is not rewritten again.
+None to leave the node to the op's next rule, or else as it is. A rule always sees the original
+graph, and what it builds is not rewritten again.
 """
 
 from __future__ import annotations
