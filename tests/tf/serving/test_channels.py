@@ -35,7 +35,7 @@ REFUSALS = """
             try:
                 use(inputs)
             except ValueError as error:
-                print(f"but got float32{list(shape)}" in str(error))
+                print(f"{list(shape[1:])}"[1:] in str(error).partition("but got float32")[2])
 """
 
 

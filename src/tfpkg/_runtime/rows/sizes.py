@@ -13,7 +13,7 @@ import numpy as np
 from tfpkg._runtime.rows.steps import Step
 
 # What an unknown op raises, and so does None for a shape, a size or a constant.
-UNKNOWN = (LookupError, TypeError, ValueError, ZeroDivisionError)
+UNKNOWN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _MOST = 254  # As many as a tensor can have axes.
 
 
