@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -11,16 +11,14 @@ from tfpkg._conversion.trials import Trial
 from tfpkg._jobs import progress
 from tfpkg.errors import ConversionError
 from tfpkg.lite._format import schema as field
-from tfpkg.lite._format.editing import CODE, GRAPH, OP, TENSOR, Table, indices, rewrite
-from tfpkg.lite._format.op_names import BUILTINS
+from tfpkg.lite._format.editing import TENSOR, Draft, Table
 from tfpkg.lite._format.schema import Schema
-from tfpkg.lite._format.subgraphs import Op, Subgraph, inner_tensors, subgraphs
+from tfpkg.lite._format.subgraphs import FLOAT32, INT8, Op, Subgraph, inner_tensors, subgraphs
 from tfpkg.model import load
 
 Place = tuple[int, int]
 """A subgraph, and the index of a tensor in it."""
 
-_FLOAT32, _INT8 = 0, 9  # The file's numbers for types.
 _RANGE = "**"  # The first fields of a tensor's quantisation: its lowest and highest values.
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED")
 # XNNPACK has no kernel for these with 8-bit weights and float inputs, and Lite's is very slow.
@@ -66,16 +64,13 @@ class Calibrated:
         return self._quantized(places)
 
     def _quantized(self, places: Collection[Place]) -> bytes:
-        tensors = [list[object](graph.tensors) for graph in self._graphs]
+        draft = Draft(self._schema)
         for number, index in places:
             ends = (np.array([end], "<f4") for end in self._ranges[number, index])
             changes = {field.TENSOR_QUANTIZATION: Table(_RANGE, dict(enumerate(ends)))}
-            tensors[number][index] = Table(TENSOR, changes, self._graphs[number].tensors[index])
-        graphs = [
-            Table(GRAPH, {field.GRAPH_TENSORS: each}, graph.fields)
-            for graph, each in zip(self._graphs, tensors, strict=True)
-        ]
-        return converter.quantize(bytes(rewrite(self._schema, {field.MODEL_SUBGRAPHS: graphs})))
+            tensors = draft.graphs[number].tensors
+            tensors[index] = Table(TENSOR, changes, tensors[index])
+        return converter.quantize(bytes(draft.write()))
 
     def _observe(self, data: bytes, key: str, trials: Sequence[Trial]) -> None:
         entry = self._schema.signatures[key]
@@ -124,35 +119,22 @@ def _activations(graph: Subgraph) -> set[int]:
     for op in graph.ops:
         if op.name != "SHAPE" and not found.isdisjoint(op.inputs):
             found.update(op.outputs)
-    return found & used & graph.of_type(_FLOAT32)
+    return found & used & graph.of_type(FLOAT32)
 
 
 def with_fast_kernels(data: bytes) -> bytes:
     """A model with 8-bit weights, in which Lite widens those that only float kernels run fast."""
-    schema = Schema(memoryview(data))
-    codes = list(schema.root.items(field.MODEL_OP_CODES))
-    graphs = [_widened(graph, len(codes)) for graph in subgraphs(schema)]
-    if not any(isinstance(graph, Table) for graph in graphs):
-        return data
-    code = dict.fromkeys((field.CODE_SMALL, field.CODE_BUILTIN), BUILTINS.index("DEQUANTIZE"))
-    dequantize = Table(CODE, {**code, field.CODE_VERSION: _DEQUANTIZE_BY_CHANNEL})
-    changes = {field.MODEL_OP_CODES: [*codes, dequantize], field.MODEL_SUBGRAPHS: graphs}
-    return bytes(rewrite(schema, changes))
-
-
-def _widened(graph: Subgraph, dequantize: int) -> object:
-    narrow, tensors, ops = graph.of_type(_INT8), list[object](graph.tensors), list[object]()
-    for op in graph.ops:
-        is_slow = op.name in _FLOAT_ONLY_LAYERS and op.inputs[1] in narrow
-        if not is_slow or op.outputs[0] in narrow:
-            ops.append(op.fields)
-            continue
-        first, weights, *others = op.inputs
-        wide = len(tensors)
-        shape = indices(graph.tensors[weights].numbers(field.TENSOR_SHAPE))
-        tensors.append(Table(TENSOR, {field.TENSOR_SHAPE: shape, field.TENSOR_TYPE: _FLOAT32}))
-        edges = {field.OP_INPUTS: indices([weights]), field.OP_OUTPUTS: indices([wide])}
-        ops.append(Table(OP, {field.OP_CODE: dequantize, **edges}))
-        ops.append(Table(OP, {field.OP_INPUTS: indices([first, wide, *others])}, op.fields))
-    changes: Mapping[int, object] = {field.GRAPH_TENSORS: tensors, field.GRAPH_OPS: ops}
-    return Table(GRAPH, changes, graph.fields) if len(ops) > len(graph.ops) else graph.fields
+    draft, changed = Draft(Schema(memoryview(data))), False
+    for graph in draft.graphs:
+        narrow, ops = graph.of_type(INT8), list[Op]()
+        for op in graph.ops:
+            is_slow = op.name in _FLOAT_ONLY_LAYERS and op.inputs[1] in narrow
+            if is_slow and op.outputs[0] not in narrow:
+                weights, changed = op.inputs[1], True
+                shape = {field.TENSOR_SHAPE: graph.tensors[weights].numbers(field.TENSOR_SHAPE)}
+                op.inputs[1] = graph.add(Table(TENSOR, {**shape, field.TENSOR_TYPE: FLOAT32}))
+                ops.append(Op("DEQUANTIZE", [weights], [op.inputs[1]]))
+            ops.append(op)
+        graph.ops = ops
+    draft.add_code("DEQUANTIZE", _DEQUANTIZE_BY_CHANNEL)
+    return bytes(draft.write()) if changed else data

@@ -44,10 +44,8 @@ class Log:
         for span in spans[-1:]:
             start, end = (int(bound, 16) for bound in span.split(b"-"))
             pages = (ctypes.c_char * (end - start)).from_address(start)
-            pointers, size = (
-                np.frombuffer(memoryview(pages), np.uintp),
-                ctypes.c_size_t(end - start),
-            )
+            pointers = np.frombuffer(memoryview(pages), np.uintp)
+            size = ctypes.c_size_t(end - start)
             stderr = ctypes.addressof(ctypes.c_void_p.in_dll(self._libc, "stderr"))
             if not self._libc.mprotect(pages, size, mmap.PROT_READ | mmap.PROT_WRITE):
                 pointers[pointers == stderr] = ctypes.addressof(self._stream)

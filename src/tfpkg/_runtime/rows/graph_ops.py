@@ -39,7 +39,7 @@ def wiring(graph: Graph, feeds: Mapping[str, str], fetches: Iterable[str]) -> Wi
         return ranked.get(wire) if recorded(wire) is None else recorded(wire)
 
     for step in steps:  # A loop of TensorFlow 1 forgets all shapes, though its ops keep the ranks.
-        if step.type in _FRAME_OPS or step.kind == "broadcast":
+        if (step.type in _FRAME_OPS or step.kind == "broadcast") and shape(step.outputs[0]) is None:
             shapes = [*map(shape, step.inputs[:1] if step.type in _FRAME_OPS else step.inputs)]
             if shapes and None not in shapes:
                 ranked |= dict.fromkeys(step.outputs, (None,) * max(map(len, shapes)))

@@ -50,6 +50,7 @@ def wiring(schema: Schema, entry: Entry) -> Wiring:
     def shape(tensor: Any) -> Any:
         return () if tensor[2] < 0 else schema.declared_shape(*tensor[1:])
 
+    @cache
     def integers(tensor: Any) -> Any:
         return None if tensor[2] < 0 else graph(tensor[1]).integers(tensor[2])
 

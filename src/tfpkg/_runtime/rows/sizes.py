@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -64,6 +65,8 @@ class Sizes:
         for tensor in op.outputs:
             self.found.pop(tensor, None)
         self.found |= dict.fromkeys(op.outputs if counted else ())
+        if not any(tensor in self.found or self._integers(tensor) for tensor in operands):
+            return
         with suppress(*UNKNOWN):
             count = self._count(op.outputs[0])
             is_flat = all(len(self._shape(t)) < 2 for t in (*operands, *op.outputs))
@@ -87,6 +90,9 @@ def _result(op: Step, operands: list[Any], *, is_flat: bool) -> Any:
         case "broadcast" if operands:
             arrays = (np.array(sizes, object) for sizes in operands)
             return [_element(op.type.upper(), sizes) for sizes in np.broadcast(*arrays)]
+        case "" if op.type == "BROADCAST_ARGS":
+            pairs = zip_longest(*map(reversed, operands), fillvalue=1)
+            return [a if b == 1 else b if a in (1, b) else _any([a, b]) for a, b in pairs][::-1]
         case "hand_on":
             choices = zip(*operands, strict=True)
             return [sizes[0] if len(set(sizes)) == 1 else _any(sizes) for sizes in choices]
@@ -106,9 +112,9 @@ def _result(op: Step, operands: list[Any], *, is_flat: bool) -> Any:
         case "reduce" if op.type.upper().endswith("PROD"):
             return [_product(operands[0])]
         case "" if op.type == "UNSORTED_SEGMENT_PROD":  # The converter's einsum merges axes so.
-            pairs = list(zip(operands[0], map(int, operands[1]), strict=True))
+            parts = list(zip(operands[0], map(int, operands[1]), strict=True))
             return [
-                _product([n for n, at in pairs if at == k]) for k in range(*operands[2])[:_MOST]
+                _product([n for n, at in parts if at == k]) for k in range(*operands[2])[:_MOST]
             ]
         case "fill" if op.type.upper() == "FILL":
             return operands[1] * min(math.prod(operands[0]), _MOST)

@@ -10,7 +10,7 @@ from tfpkg._util.walks import reachable
 # TensorFlow's ops, which a Lite model may hold too, and then Lite's own.
 _OPS = {
     "broadcast": """Const Placeholder PlaceholderV2 PlaceholderWithDefault ReadVariableOp
-        VarHandleOp Variable VariableV2 CheckNumerics EnsureShape Identity IdentityN Snapshot
+        VarHandleOp Variable VariableV2 CheckNumerics Identity IdentityN Snapshot
         StopGradient Abs Acos Add AddV2 AsString Asin Atan Atan2 BiasAdd Bucketize Cast Ceil
         ClipByValue Complex ComplexAbs Cos Cosh Div DivNoNan Elu Equal Erf Erfc Exp Expm1
         FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Floor FloorDiv FloorMod Greater GreaterEqual
@@ -19,6 +19,7 @@ _OPS = {
         Rint Round Rsqrt SelectV2 Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Square
         SquaredDifference StaticRegexReplace StringJoin StringLength StringLower StringStrip
         StringToHashBucketFast StringToHashBucketStrong StringToNumber Sub Tan Tanh ZerosLike
+        Acosh Asinh Atanh Digamma Lgamma Mod QuantizeAndDequantizeV2 QuantizeAndDequantizeV4
         ABS ADD ATAN2 BITWISE_XOR BUCKETIZE CAST CEIL COMPLEX_ABS COS DENSIFY DEQUANTIZE DIV ELU
         EQUAL EXP FAKE_QUANT FLOOR FLOOR_DIV FLOOR_MOD GELU GREATER GREATER_EQUAL HARD_SWISH IMAG
         LEAKY_RELU LESS LESS_EQUAL LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC MAXIMUM MINIMUM
@@ -50,7 +51,7 @@ _OPS = {
     "pad": "MirrorPad Pad PadV2 MIRROR_PAD PAD PADV2",
     "range": "Range RANGE",
     "recurrent": "BIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_LSTM",
-    "reshape": "ExpandDims Reshape Squeeze EXPAND_DIMS RESHAPE SQUEEZE",
+    "reshape": "EnsureShape ExpandDims Reshape Squeeze EXPAND_DIMS RESHAPE SQUEEZE",
     "shape": "Rank Shape Size RANK SHAPE",
     "slice": "Slice SLICE",
     "split": "Split SPLIT",

@@ -75,7 +75,7 @@ class Draft:
         self.buffers.append(_table(BUFFER, np.frombuffer(content, np.uint8)))
         return len(self.buffers) - 1
 
-    def write(self, more: Mapping[int, Any] | None = None) -> memoryview:
+    def write(self) -> memoryview:
         """The bytes of the changed model."""
         graphs = vars(self).get("graphs", [])
         for op in (op for graph in graphs for op in graph.ops if not op.fields):
@@ -89,10 +89,7 @@ class Draft:
         }
         builder, old = Builder(), self._schema.data
         builder.Prep(arrays.ALIGNMENT, 0)  # The front is padded to this, so weights stay aligned.
-        builder.Finish(
-            self._write(builder, Table(MODEL, {**changes, **(more or {})}, self._schema.root)),
-            b"TFL3",
-        )
+        builder.Finish(self._write(builder, Table(MODEL, changes, self._schema.root)), b"TFL3")
         front = builder.Output()
         data = arrays.empty(len(front) + len(old), np.uint8).data
         data[: len(front)], data[len(front) :] = front, old
@@ -147,16 +144,6 @@ class Draft:
             _SCALARS.get(layout[field], Builder.PrependUOffsetTRelative)(builder, value)
             builder.Slot(field)
         return int(builder.EndObject())
-
-
-def indices(values: list[int]) -> arrays.Array:
-    """A vector of int32, as a `Table` takes it."""
-    return np.array(values, "<i4")
-
-
-def rewrite(schema: Schema, changes: Mapping[int, Any]) -> memoryview:
-    """The bytes of a model with these changes to its outermost table."""
-    return Draft(schema).write(changes)
 
 
 def _table(layout: str, *first_fields: Any) -> Table:

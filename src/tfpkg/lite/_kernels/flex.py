@@ -13,6 +13,7 @@ from tfpkg._native.arrays import STRING, Array, DType
 from tfpkg.errors import ModelError, StatusError, UnsupportedOpError
 from tfpkg.tf import Graph, Session
 from tfpkg.tf._capi import datatypes, registry
+from tfpkg.tf._messages import node_defs
 
 _NAME = "op"
 _RESOURCE = datatypes.CODES["resource"]
@@ -117,21 +118,14 @@ def _graph_def(
             node.attr[name].CopyFrom(value)
     if original.attr["use_node_name_sharing"].b and not original.attr["shared_name"].s:
         node.attr["shared_name"].s = original.name.encode()
+    add = partial(node_defs.add, graph)
     for position, dtype in enumerate(inputs):
-        source = graph.node.add(name=f"input_{position}", op="Placeholder")
-        source.attr["dtype"].type = datatypes.code_of(STRING if dtype is None else dtype)
-        if position == 1 and block_axes is not None:
-            source.attr["shape"].shape.dim.add(size=block_axes)
-        else:
-            source.attr["shape"].shape.unknown_rank = True
+        shape = [block_axes] if position == 1 and block_axes is not None else None
+        code = datatypes.code_of(STRING if dtype is None else dtype)
+        source = add("Placeholder", f"input_{position}", dtype=code, shape=shape)
         if dtype is None:
-            name = f"handle_{position}"
-            source = graph.node.add(name=name, op="GetSessionTensor", input=[source.name])
-            source.attr["dtype"].type = _RESOURCE
+            source = add("GetSessionTensor", f"handle_{position}", [source.name], dtype=_RESOURCE)
         node.input.append(source.name)
-    for position, dtype in enumerate(outputs):
-        if dtype is None:
-            keep = graph.node.add(name=f"output_{position}", op="GetSessionHandle")
-            keep.input.append(f"{_NAME}:{position}")
-            keep.attr["T"].type = _RESOURCE
+    for position in (position for position, dtype in enumerate(outputs) if dtype is None):
+        add("GetSessionHandle", f"output_{position}", [f"{_NAME}:{position}"], T=_RESOURCE)
     return bytes(graph.SerializeToString())

@@ -17,7 +17,6 @@ from tfpkg.errors import (
     UnsupportedOpError,
 )
 from tfpkg.lite._capi import tensor_io
-from tfpkg.lite._capi.log import Log
 from tfpkg.lite._capi.native_interpreter import NativeInterpreter, Node
 from tfpkg.lite._format.schema import ASSERT, FLEX
 
@@ -26,23 +25,31 @@ def kernel(
     native: NativeInterpreter, node: Node, function: Callable[..., Any] | None
 ) -> Callable[[], bool]:
     """What C calls to run a node, by the user's function if there is any. False is a failure."""
-    tensors = node.context.tensors
-    inputs, outputs = (
-        [tensors + i for i in side if i >= 0] for side in (node.inputs, node.outputs)
-    )
-    opaque = {tensor.type for tensor in (*inputs, *outputs) if tensor_io.dtype_of(tensor) is None}
-    run = partial(_run, node.name, node.context, node.inputs, node.outputs)
-    if function:
-        if opaque:
-            raise UnsupportedOpError("it passes resource or variant tensors, which no array holds")
-        return partial(run, _with_options(function, node.options))
+    name, context, inputs, outputs = node.name, node.context, node.inputs, node.outputs
+    sides = [[context.tensors + i for i in side if i >= 0] for side in (inputs, outputs)]
+    opaque = {each.type for side in sides for each in side if tensor_io.dtype_of(each) is None}
+    if function and opaque:
+        raise UnsupportedOpError("it passes resource or variant tensors, which no array holds")
     if opaque - {lib.kTfLiteResource}:
         raise UnsupportedOpError("it passes variant tensors, which only TensorList ops may")
-    dtypes = (list(map(tensor_io.dtype_of, side)) for side in (inputs, outputs))
-    return partial(_report_failure, native.log, partial(run, _flex_function(native, node, *dtypes)))
+    dtypes, log = ([*map(tensor_io.dtype_of, side)] for side in sides), native.log
+    compute = _with_options(function, node.options) if function else _flex(native, node, *dtypes)
+
+    def run() -> bool:
+        try:
+            result = compute(*(_read(context.tensors + i) if i >= 0 else None for i in inputs))
+            _write_all(name, context, outputs, result)
+        except StatusError as error:
+            if function:
+                raise
+            log.cause = error  # It is raised once Lite has named the node.
+            return False
+        return True
+
+    return run
 
 
-def _flex_function(
+def _flex(
     native: NativeInterpreter, node: Node, inputs: list[DType | None], outputs: list[DType | None]
 ) -> Callable[..., Any]:
     if node.name == ASSERT:
@@ -97,23 +104,7 @@ def _assert(condition: Array, *data: Array) -> None:
         raise InvalidArgumentError(f"assertion failed: {' '.join(parts)}")
 
 
-def _report_failure(log: Log, run: Callable[[], bool]) -> bool:
-    """Leave TensorFlow's error in the log, to be raised once Lite has named the node."""
-    try:
-        return run()
-    except StatusError as error:
-        log.cause = error
-        return False
-
-
-def _run(
-    name: str,
-    context: Any,
-    inputs: Sequence[int],
-    outputs: Sequence[int],
-    function: Callable[..., Any],
-) -> bool:
-    result = function(*(_read(context.tensors + i) if i >= 0 else None for i in inputs))
+def _write_all(name: str, context: Any, outputs: Sequence[int], result: Any) -> None:
     results = result if isinstance(result, tuple) else () if result is None else (result,)
     if len(results) != len(outputs):
         raise InvalidArgumentError(
@@ -122,7 +113,6 @@ def _run(
         )
     for position, (index, value) in enumerate(zip(outputs, results, strict=True)):
         _write(context, context.tensors + index, value, f"output {position} of the op {name}")
-    return True
 
 
 def _read(tensor: Any) -> Array:
