@@ -155,8 +155,8 @@ class Signature:
     ) -> dict[str, Array]:
         """Run over axis 0 of the inputs, on all cores, and return a row of outputs for each.
 
-        The rows go in batches where the model takes batches, and `batch_size` overrides the size.
-        They are taken to be independent unless the graph shows otherwise. An input with no batch
+        Rows share a batch where the graph proves them independent, and otherwise run alone.
+        `batch_size` sets the size, and vouches for what is not proved. An input with no batch
         axis goes whole with every batch, and a model that carries state gets its rows in order.
 
         A pandas, Polars or Arrow table gives each input the column of its name, and a sole input
