@@ -38,7 +38,7 @@ def lite_model(name):
 
 def needs_lite(symbol):
     """Skip where the Lite library in use lacks a function."""
-    from tfpkg._native.bindings import lite
+    from tfpkg._native.libraries import lite
 
     if not lite().has(symbol):
         skip("feature", f"Lite {lite().library.version} lacks {symbol}")

@@ -5,7 +5,8 @@ import re
 import support
 
 SPARED = r"""pathlib|urllib|flatbuffers|hashlib|zipfile|dataclasses|google|tfpkg\.tf
-    |tfpkg\._runtime\.(rows|predict)|tfpkg\.lite\.(_interpreter|_repairs|_format\.effects)"""
+    |tfpkg\._runtime\.(rows|predict)|tfpkg\.lite\.(_interpreter|_repairs|_format\.effects)
+    |tfpkg\.lite\._running\.(details|exchange|failures)"""
 
 
 def test_a_stateless_model_whose_arrays_fit_imports_little():

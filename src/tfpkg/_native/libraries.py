@@ -1,13 +1,16 @@
-"""Loads the two libraries."""
+"""Loads the two libraries, and binds their C APIs."""
 
 import _thread
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
 
 import tfpkg_loader
 from tfpkg._native import extension, quiet
+from tfpkg._native.extension import ffi, lib
 from tfpkg._native.specs import SPECS
-from tfpkg.errors import InvalidArgumentError
+from tfpkg.errors import InvalidArgumentError, UnimplementedError
 
 _begun: set[str] = set()
 _loaded: dict[str, tfpkg_loader.Library] = {}
@@ -36,9 +39,7 @@ def load(name: str, before_open: Callable[[], None] | None = None) -> tfpkg_load
         raise extension.load_error(error) from None
     _loaded[name] = library
     if name == "lite" and library.found_via == "bundled":
-        extension.lib.tfpkg_drop_clean_pages(
-            extension.ffi.cast("void *", library.address(spec.probe))
-        )
+        lib.tfpkg_drop_clean_pages(ffi.cast("void *", library.address(spec.probe)))
     return library
 
 
@@ -79,3 +80,46 @@ def loading_meanwhile(name: str, compiled_modules: Iterable[str] = ()) -> Iterat
     finally:
         with running:  # The process must not exit in the middle of the library's initialisers.
             pass
+
+
+class Api:
+    """A library's functions as attributes. Using one that is missing raises, by name."""
+
+    def __init__(self, name: str) -> None:
+        self.library = load(name)
+        self._missing = set()
+        for symbol, entry in extension.symbols(name).items():
+            address = self.library.address(symbol)
+            entry.slot[0] = ffi.cast("void *", address)
+            if not address:
+                self._missing.add(symbol)
+
+    def has(self, symbol: str) -> bool:
+        """Whether the library exports this optional function."""
+        return symbol not in self._missing
+
+    def require(self, symbol: str, feature: str) -> None:
+        """Raise unless the library exports the function that `feature` rests on."""
+        if symbol in self._missing:
+            raise UnimplementedError(
+                f"{feature} needs {symbol}, which {self.library.path} (version "
+                f"{self.library.version}) does not export; use a newer library, or set "
+                "TFPKG_SEARCH=bundled"
+            )
+
+    def __getattr__(self, symbol: str) -> Any:
+        self.require(symbol, "this call")
+        function = self.__dict__[symbol] = getattr(lib, symbol)
+        return function
+
+
+@cache
+def tensorflow() -> Api:
+    """libtensorflow, loaded at the first call."""
+    return Api("tensorflow")
+
+
+@cache
+def lite() -> Api:
+    """TensorFlow Lite, loaded at the first call."""
+    return Api("lite")

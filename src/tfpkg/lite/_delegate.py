@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tfpkg._native.handle import Handle
+from tfpkg._native.lifecycle import Handle
 from tfpkg.errors import InvalidArgumentError, LibraryLoadError
 
 _CREATE, _DESTROY = "tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Self, TypeAlias
 
 from tfpkg import errors
-from tfpkg._native.bindings import tensorflow
+from tfpkg._native.libraries import tensorflow
 from tfpkg.tf._capi import calls, naming, registry
 from tfpkg.tf._capi.datatypes import DTypeLike
 from tfpkg.tf._messages import attr_values, graph_defs

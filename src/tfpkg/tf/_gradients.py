@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
+from tfpkg._native.libraries import tensorflow
 from tfpkg._util.walks import reachable
 from tfpkg.errors import InvalidArgumentError, UnimplementedError
 from tfpkg.tf._capi import calls, naming

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
+from tfpkg._native.libraries import tensorflow
 from tfpkg.errors import AlreadyExistsError, ModelError, NotFoundError, StatusError
 from tfpkg.sources import Source
 from tfpkg.tf import _gradients

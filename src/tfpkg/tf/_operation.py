@@ -9,9 +9,9 @@ from typing import Any
 
 from tfpkg._native import protos
 from tfpkg._native.arrays import DType
-from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
-from tfpkg._native.handle import Handle
+from tfpkg._native.libraries import tensorflow
+from tfpkg._native.lifecycle import Handle
 from tfpkg._util.closing import Closing
 from tfpkg.errors import ClosedError, InvalidArgumentError, NotFoundError, OutOfRangeError
 from tfpkg.tf._capi import calls, datatypes, naming

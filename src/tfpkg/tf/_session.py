@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tfpkg._native.bindings import tensorflow
+from tfpkg._native.libraries import tensorflow
 from tfpkg._util import walks
 from tfpkg._util.closing import Closing
 from tfpkg.errors import InvalidArgumentError

@@ -1,4 +1,4 @@
-/* One session run, from Python buffers to arrays, in one call. `tfpkg.tf._plan` subclasses it. */
+/* One session run, from Python buffers to arrays, in one call. `session_run.py` subclasses it. */
 
 #include <float.h>
 

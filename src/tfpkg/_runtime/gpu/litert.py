@@ -19,7 +19,7 @@ import numpy as np
 
 import tfpkg_loader
 from tfpkg._native.arrays import Array, address
-from tfpkg._native.handle import Handle
+from tfpkg._native.lifecycle import Handle
 from tfpkg._native.specs import PREFIX
 from tfpkg._runtime.gpu.log import Log
 from tfpkg.errors import (

@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tfpkg import sources
-from tfpkg._native import bindings
+from tfpkg._native import libraries
 from tfpkg._native.arrays import Array
 from tfpkg._native.extension import ffi, lib
 from tfpkg._opening import finding
@@ -69,7 +69,7 @@ def profiled(source: sources.Source, options: Options) -> Iterator[tuple[Model, 
 
 
 def _new_lite_profiler() -> Any:
-    api = bindings.lite()
+    api = libraries.lite()
     api.require("TfLiteInterpreterOptionsSetTelemetryProfiler", "profiling")
     if tuple(map(int, re.findall(r"\d+", api.library.version or "")[:2])) < _OLDEST_LITE:
         raise UnimplementedError(

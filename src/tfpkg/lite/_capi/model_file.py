@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tfpkg._native import bindings
+from tfpkg._native import libraries
 from tfpkg._native.arrays import address
 from tfpkg._native.extension import ffi, lib
-from tfpkg._native.handle import Handle
+from tfpkg._native.lifecycle import Handle
 from tfpkg._util.lazy import lazy
 from tfpkg.errors import ModelError
 from tfpkg.lite._capi.log import Log
@@ -45,7 +45,7 @@ class ModelFile:
     ) -> None:
         self.name = name
         self.views: weakref.WeakSet[Any] = weakref.WeakSet()  # From `Interpreter.tensor`.
-        self.api = bindings.lite()
+        self.api = libraries.lite()
         self.refused: dict[str, str] = {}  # Ops that no repair could help, each with the reason.
         self._handles: list[Handle] = []  # The file's, then one for each repaired copy.
         try:

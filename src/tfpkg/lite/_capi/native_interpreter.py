@@ -13,7 +13,7 @@ import numpy as np
 
 from tfpkg._native.arrays import STRING
 from tfpkg._native.extension import ffi, lib
-from tfpkg._native.handle import Handle
+from tfpkg._native.lifecycle import Handle
 from tfpkg._tensor_spec import fits
 from tfpkg._util.lazy import lazy
 from tfpkg.errors import (

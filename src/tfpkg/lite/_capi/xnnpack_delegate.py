@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from tfpkg._native.bindings import Api
 from tfpkg._native.extension import ffi, lib
-from tfpkg._native.handle import Handle
+from tfpkg._native.libraries import Api
+from tfpkg._native.lifecycle import Handle
 from tfpkg.errors import FailedPreconditionError
 
 _CACHE = "TfLiteXNNPackDelegateWeightsCache"

@@ -10,8 +10,8 @@ import numpy as np
 
 from tfpkg import errors
 from tfpkg._native import arrays, protos
-from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
+from tfpkg._native.libraries import tensorflow
 
 
 def call(function: Callable[..., Any], *args: object) -> Any:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tfpkg._native import protos
-from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
+from tfpkg._native.libraries import tensorflow
 from tfpkg._util.files import expanded
 from tfpkg.errors import LibraryLoadError, NotFoundError, StatusError, UnsupportedOpError
 from tfpkg.tf._capi import calls

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from tfpkg._native import arrays, protos
-from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi, helpers
+from tfpkg._native.libraries import tensorflow
 from tfpkg.errors import InvalidArgumentError
 from tfpkg.tf._capi import calls, datatypes
 from tfpkg.tf._tensor import Tensor, typed_array

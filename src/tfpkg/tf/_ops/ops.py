@@ -12,7 +12,7 @@ from itertools import islice
 from types import MethodType
 from typing import Any
 
-from tfpkg._native.bindings import tensorflow
+from tfpkg._native.libraries import tensorflow
 from tfpkg.errors import InvalidTypeError
 from tfpkg.tf._builder import OperationBuilder
 from tfpkg.tf._capi import calls, naming, registry

@@ -18,9 +18,9 @@ from functools import cache
 from typing import Any
 
 from tfpkg._native import protos
-from tfpkg._native.bindings import tensorflow
 from tfpkg._native.extension import ffi
-from tfpkg._native.handle import Handle
+from tfpkg._native.libraries import tensorflow
+from tfpkg._native.lifecycle import Handle
 from tfpkg.errors import DeadlineExceededError, StatusError, UnavailableError
 from tfpkg.tf._capi import calls
 from tfpkg.tf._graph import Graph
