@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
+from tfpkg._native.arrays import Array
 from tfpkg._native.libraries import loading_meanwhile
 from tfpkg._tensor_spec import TensorSpec
 from tfpkg._util.counts import check_count, check_threads
@@ -17,7 +18,6 @@ from tfpkg.errors import Error, InvalidTypeError, NotFoundError
 if TYPE_CHECKING:
     from tfpkg import sources
     from tfpkg._metadata import Metadata
-    from tfpkg._native.arrays import Array
     from tfpkg._opening.finding import Format, FoundModel
     from tfpkg._opening.options import Device, Engine, Options, Precision, State
     from tfpkg._runtime.base import Backend, Endpoint

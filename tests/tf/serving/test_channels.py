@@ -35,7 +35,8 @@ REFUSALS = """
             try:
                 use(inputs)
             except ValueError as error:
-                print(f"{list(shape[1:])}"[1:] in str(error).partition("but got float32")[2])
+                alone = use == model.predict  # Nothing is proved of rows in an undeclared shape.
+                print(f"but got float32{[1 if alone else 2, *shape[1:]]}" in str(error))
 """
 
 
