@@ -1,6 +1,9 @@
-"""What a Lite model's first result does without."""
+"""What a Lite model's first result does without: imports, and page faults."""
 
+import os
+import platform
 import re
+from pathlib import Path
 
 import support
 
@@ -23,3 +26,23 @@ def test_a_stateless_model_whose_arrays_fit_imports_little():
     imported = support.run_python(code, support.ROOT / "examples" / "digits.tflite").stdout.split()
     assert "tfpkg._runtime.lite" in imported
     assert [name for name in imported if re.match(SPARED, name, re.VERBOSE)] == []
+
+
+def test_a_widened_heap_serves_large_blocks_from_huge_pages_unless_numpy_may_not_ask():
+    is_plain = platform.libc_ver()[0] == "glibc" and not {"LD_PRELOAD", "QEMU_CPU"} & {*os.environ}
+    if not (is_plain and Path("/sys/kernel/mm/transparent_hugepage").exists()):
+        support.skip("platform", "this needs glibc's own allocator, and huge pages")
+    code = r"""
+        import re
+        from tfpkg._native.arrays import widen_heap
+        widen_heap(20 << 20)
+        block = bytes(8 << 20)
+        middle = id(block) + len(block) // 2
+        mapping = r"(?ms)^([0-9a-f]+)-([0-9a-f]+) .*?^VmFlags:(.*?)$"
+        for start, end, flags in re.findall(mapping, open("/proc/self/smaps").read()):
+            if int(start, 16) <= middle < int(end, 16):
+                print("hg" in flags.split())
+    """
+    for allowed in 0, 1:
+        result = support.run_python(code, env={"NUMPY_MADVISE_HUGEPAGE": allowed})
+        assert result.stdout.split() == [str(bool(allowed))]

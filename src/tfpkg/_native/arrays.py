@@ -7,6 +7,7 @@ import mmap
 import operator
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ DType: TypeAlias = "np.dtype[Any]"
 
 ALIGNMENT = 64
 STRING = np.dtype(object)
+_MOST_HEAP_BYTES = 31 << 20  # glibc maps any block of 32 MiB on its own.
 _OVERREAD = 16  # XNNPACK's kernels may read this far past the end of a tensor.
 
 _SCALARS = frozenset({bool, int, float, complex, str, bytes})
@@ -47,6 +49,19 @@ def empty(shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike = np.
     if overread_leaves_page(address(block) + start + nbytes):
         start += ALIGNMENT
     return np.ndarray(sizes, kind, block, start)
+
+
+def widen_heap(size: int = _MOST_HEAP_BYTES) -> None:
+    """Have glibc give this many bytes from huge pages, and keep what is freed for the next use.
+
+    That spares a library thousands of page faults. Freeing a mapped block raises glibc's thresholds
+    to fit it, so a second block comes from the heap, and numpy asks for huge pages for that range.
+    Unlike `mallopt`, this leaves the user's MALLOC_* and NUMPY_MADVISE_HUGEPAGE settings in force.
+    """
+    if sys.platform == "linux":
+        with suppress(MemoryError):
+            for _ in range(2):
+                np.empty(min(size, _MOST_HEAP_BYTES), np.uint8)
 
 
 def address(array: Array) -> int:

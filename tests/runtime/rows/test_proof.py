@@ -26,7 +26,7 @@ COUNTING = "open-by_place open-count_up open-cut_table"
 )
 def signatures(request):
     support.needs_lite("TfLiteInterpreterGetSignatureRunner")
-    with tfpkg.load(FOLDER / request.param, threads=1) as model:
+    with tfpkg.load(FOLDER / request.param) as model:
         yield model.signatures
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tfpkg._native.arrays import STRING
+from tfpkg._native.arrays import STRING, widen_heap
 from tfpkg._native.extension import ffi, lib
 from tfpkg._native.lifecycle import Handle
 from tfpkg._tensor_spec import fits
@@ -208,6 +208,7 @@ class NativeInterpreter:
         # On an empty tensor XNNPACK crashes, or leaves its outputs' shapes uninitialised.
         if not (first and self.suits_xnnpack) or any(0 in s for _, s in self.resized.values()):
             return
+        widen_heap(self.model.running.data.nbytes * 3 // 2)  # For packed weights and tensors.
         if delegate := xnnpack_delegate.create(self.settings.threads, self.settings.weights):
             self.xnnpack.append(delegate)
             # Where it declines, the built-in kernels run; a real fault recurs in allocate().

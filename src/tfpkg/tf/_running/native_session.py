@@ -11,13 +11,12 @@ queue under that thread, which crashes, and the library offers no way to wait fo
 from __future__ import annotations
 
 import math
-import sys
 import time
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from tfpkg._native import protos
+from tfpkg._native.arrays import widen_heap
 from tfpkg._native.extension import ffi
 from tfpkg._native.libraries import tensorflow
 from tfpkg._native.lifecycle import Handle
@@ -42,7 +41,7 @@ class NativeSession(Handle):
         if target:
             _reach(target, config.operation_timeout_in_ms)
         else:
-            _keep_freed_memory()
+            widen_heap()  # Each run frees its tensors, and the next needs as many.
         with graph._handle as pointer:
             graph._handle._fork_error = FORK_ADVICE  # Every run takes the graph's lock.
             session = _open(pointer, config, target)
@@ -109,14 +108,3 @@ def _reach(target: bytes, milliseconds: int) -> None:
         ) from error
     finally:
         _delete(probe)
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning a run's tensors to the kernel, only to fault them in again.
-
-    Freeing a mapped block raises glibc's thresholds to fit that block, up to 32 MiB. Unlike
-    `mallopt`, this leaves the user's own MALLOC_* settings in force.
-    """
-    if sys.platform == "linux":
-        ffi.release(ffi.new("char[]", 31 << 20))
