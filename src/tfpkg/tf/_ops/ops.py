@@ -150,7 +150,8 @@ def _method(name: str) -> Callable[..., Any]:
     op_def = op_def_of(name)
     signature = op_signature.signature(op_def)
     fields = [op_signature.identifier(arg.name) for arg in op_def.output_arg]
-    record: Any = namedtuple(op_def.name.replace(">", "_"), fields, rename=True)  # type: ignore[misc]
+    title = op_signature.identifier(op_def.name.replace(">", "_"))  # Windows has an op `None`.
+    record: Any = namedtuple(title, fields, rename=True)  # type: ignore[misc]
 
     def method(ops: Ops, /, *args: Any, **kwargs: Any) -> Any:
         try:
