@@ -22,7 +22,7 @@ INTERRUPT = """
             try:
                 signal.setitimer(signal.ITIMER_REAL, delay)
                 work(trial)
-                time.sleep(0.05)  # A signal that a finalizer swallowed ends no sleep.
+                time.sleep(delay + 0.05)  # A signal that a finalizer swallowed ends no sleep.
             except KeyboardInterrupt:
                 pass
             yield trial

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tfpkg._tensors import arrays, direct, maths, slicing
 from tfpkg._tensors.arrays import cast, sizes_of
 from tfpkg._tensors.dtypes import as_dtype
@@ -154,6 +156,7 @@ def central_crop(image: Any, central_fraction: float) -> Any:
 
     def margin(size: Any) -> Any:
         if not is_tensor(size):
+            size = np.asarray(central_fraction).dtype.type(size)  # numpy 1 would widen a float32.
             return int((size - size * central_fraction) / 2)
         # For an open size TensorFlow rounds the fraction to float32, which can move the edge.
         size = cast(size, "float64")

@@ -26,9 +26,8 @@ def ops_left(frozen, tmp_path):
             for x in (weights(*shape) for shape in shapes):
                 got = converted(x)
                 for name, expected in original(x).items():
-                    np.testing.assert_allclose(
-                        got[name], expected, atol=1e-4, err_msg=name, strict=True
-                    )
+                    assert (got[name].dtype, got[name].shape) == (expected.dtype, expected.shape)
+                    np.testing.assert_allclose(got[name], expected, atol=1e-4, err_msg=name)
         return {code.name for code in Schema(memoryview(path.read_bytes())).ops()}
 
     return convert

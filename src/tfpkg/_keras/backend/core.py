@@ -58,6 +58,9 @@ class Variable(common.KerasVariable):
     def _convert_to_tensor(self, value: Any, dtype: Any = None) -> Any:
         return convert_to_tensor(value, dtype)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.value, dtype)  # Keras's own method fails on numpy 1.
+
     def __tf_tensor__(self) -> Any:
         return self.value
 
