@@ -15,8 +15,9 @@ INTERRUPT = """
     def interrupted(work, trials):
         '''Yield after each run of `work`, which is struck at moments spread over its length.'''
         work(0)
+        work(1)  # A second shape brings imports of its own, which are no part of a run's length.
         start = time.perf_counter()
-        work(1)
+        work(2)
         for trial, delay in enumerate(np.linspace(5e-6, time.perf_counter() - start, trials)):
             faulthandler.dump_traceback_later(60, exit=True)
             try:
